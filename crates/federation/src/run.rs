@@ -122,6 +122,8 @@ pub struct ProposedWatermark {
     pub value: String,
     /// `window_advance => 'always'`: it moves on `fail` too.
     pub even_on_failure: bool,
+    /// It may be a value of a masked column.
+    pub is_masked: bool,
 }
 
 /// What the statement is doing now, for a progress bar or `concord.activity`.

@@ -44,6 +44,8 @@ pub struct Evidence {
     /// The end of the window that it read.
     pub window_to: Option<String>,
     pub advances_on_failure: bool,
+    /// That end is a value of a masked column.
+    pub masks_window: bool,
 }
 
 /// Collects what a query gives, in bounded memory.
@@ -190,10 +192,12 @@ impl Verdicts {
                 .with_hint("A check has one watermark for a pair of tables. Make it two checks."));
             }
             *always &= each.advances_on_failure;
+            let is_masked = least.is_masked || watermark.is_masked;
             // Two calls may have read up to different ends, and only the nearer is covered by both.
             if compare_ends(&watermark.value, &least.value).is_lt() {
                 *least = watermark;
             }
+            least.is_masked = is_masked;
         }
         let moves = windows.into_iter().filter_map(|(tables, (to, always))| {
             let results = self.results.iter().filter(|result| may_speak_for(result, tables));
@@ -246,7 +250,8 @@ impl Evidence {
     fn watermark(&self) -> Option<Watermark> {
         let value = self.window_to.clone()?;
         let options: Value = serde_json::from_str(&self.options).unwrap_or_default();
-        Some(Watermark { window_column: options["window_column"].as_str().map(Into::into), value })
+        let window_column = options["window_column"].as_str().map(Into::into);
+        Some(Watermark { window_column, value, is_masked: self.masks_window })
     }
 }
 
@@ -281,9 +286,10 @@ fn describe(result: &mut CheckResult, behind: &[&Evidence], saved: &HashMap<Tabl
         result.source_rows = result.source_rows.or(only.source_rows);
         result.target_rows = result.target_rows.or(only.target_rows);
     }
-    if only.window_to.is_some() {
-        result.window_from = saved.get(&only.tables).map(|saved| saved.value.clone());
-        result.window_to = only.window_to.clone();
+    if let Some(to) = only.watermark() {
+        let from = |saved: &Watermark| Watermark { value: saved.value.clone(), ..to.clone() };
+        result.window_from = saved.get(&only.tables).map(|saved| from(saved).shown());
+        result.window_to = Some(to.shown());
     }
 }
 

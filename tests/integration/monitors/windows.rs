@@ -292,3 +292,14 @@ async fn the_notes_do_not_show_a_masked_columns_largest_value() {
     let options = "window_column => 'id', window_lag => 0, mask_columns => 'id'";
     assert_contains(&concord.row(&content("orders", options)).await["notes"], &["up to ***;"]);
 }
+
+#[tokio::test]
+async fn a_masked_columns_largest_value_is_not_shown_as_a_watermark() {
+    let table = "CREATE TABLE t (card bigint PRIMARY KEY); INSERT INTO t VALUES (4111)";
+    let (shop, dw, concord) = shop_and_dw(table).await;
+    monitor(&concord, &content("t", "window_column => 'card', mask_columns => 'card'")).await;
+    assert_eq!(run_briefly(&concord).await, "pass|NULL|***|1");
+    on_both(&shop, &dw, "INSERT INTO t VALUES (4112), (4113)").await;
+    assert_eq!(run_briefly(&concord).await, "pass|***|***|2");
+    assert_eq!(concord.lines("SELECT watermark FROM concord.watermarks").await, ["***"]);
+}

@@ -100,16 +100,18 @@ impl Window {
             |bound: &Option<Value<'_>>| bound.as_ref()?.display(&ColumnType::new(Kind::Other, ""));
         let even_on_failure = options.is("window_advance", "always");
         // A number may be the column's largest value.
-        let is_masked = [0, 1].iter().any(|side| columns.masked[*side][indexes[*side]]);
-        let masked = |bound: &Option<Value<'_>>| match bound {
-            Some(Value::Number(_)) if is_masked => Some(MASK.into()),
-            _ => shown(bound),
-        };
+        let is_masked = [0, 1].iter().any(|side| columns.masked[*side][indexes[*side]])
+            && bounds.iter().any(|bound| matches!(bound, Some(Value::Number(_))));
+        let masked = |bound| shown(bound).map(|text| if is_masked { MASK.into() } else { text });
         Ok(Some(Self {
             pair,
             column_name: columns.pairs[pair].name.clone(),
             bounds: bounds.each_ref().map(masked),
-            watermark: shown(&next_from).map(|value| ProposedWatermark { value, even_on_failure }),
+            watermark: shown(&next_from).map(|value| ProposedWatermark {
+                value,
+                even_on_failure,
+                is_masked,
+            }),
             is_past_the_source,
         }))
     }

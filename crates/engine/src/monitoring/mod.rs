@@ -172,6 +172,7 @@ fn evidence(seen: run::Evidence) -> Evidence {
         differences: seen.differences.into_iter().map(difference).collect(),
         more_differences: seen.more_differences,
         advances_on_failure: seen.watermark.as_ref().is_some_and(|end| end.even_on_failure),
+        masks_window: seen.watermark.as_ref().is_some_and(|end| end.is_masked),
         window_to: seen.watermark.map(|end| end.value),
     }
 }

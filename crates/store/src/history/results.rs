@@ -60,6 +60,8 @@ pub struct Difference {
 pub struct Watermark {
     pub window_column: Option<String>,
     pub value: String,
+    /// It is a value of a masked column.
+    pub is_masked: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -78,6 +80,12 @@ pub struct CheckRecord {
     pub query: String,
     pub results: Vec<CheckResult>,
     pub moves: Vec<WatermarkMove>,
+}
+
+impl Watermark {
+    pub fn shown(&self) -> String {
+        if self.is_masked { "***".into() } else { self.value.clone() }
+    }
 }
 
 impl CheckResult {
@@ -103,12 +111,15 @@ impl Store {
             record.results.iter().try_for_each(|result| insert_result(store, *run_id, result))?;
             let saved = watermarks(store, monitor, check, query)?;
             let mut replace = store
-                .prepare_cached("REPLACE INTO watermarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+                .prepare_cached("REPLACE INTO watermarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
             for WatermarkMove { tables, from, to } in &record.moves {
                 if from.is_none() || from.as_ref() == saved.get(tables).map(|saved| &saved.value) {
                     let ((source, target), now) = (tables, now.timestamp_micros());
-                    let (column, value) = (&to.window_column, &to.value);
-                    let row = (monitor, check, source, target, query, column, value, run_id, now);
+                    let Watermark { window_column: column, value, is_masked } = to;
+                    let row = (
+                        monitor, check, source, target, query, column, value, run_id, now,
+                        is_masked,
+                    );
                     replace.execute(row)?;
                 }
             }
@@ -173,10 +184,11 @@ fn watermarks(
     check: &str,
     query: &str,
 ) -> rusqlite::Result<HashMap<TablePair, Watermark>> {
-    let sql = "SELECT source_table, target_table, window_column, value FROM watermarks
+    let sql = "SELECT source_table, target_table, window_column, value, is_masked FROM watermarks
                WHERE monitor = ?1 AND monitor_check = ?2 AND query = ?3";
     let read = |row: &Row| {
-        let watermark = Watermark { window_column: row.get(2)?, value: row.get(3)? };
+        let watermark =
+            Watermark { window_column: row.get(2)?, value: row.get(3)?, is_masked: row.get(4)? };
         Ok(((row.get(0)?, row.get(1)?), watermark))
     };
     all(store, sql, (monitor, check, query), read).map(HashMap::from_iter)

@@ -150,7 +150,7 @@ pub const TABLES: &[Table] = &[
             own("source_table", Text),
             own("target_table", Text),
             own("window_column", Text),
-            column("watermark", Text, "own.value"),
+            column("watermark", Text, "iif(own.is_masked, '***', own.value)"),
             own("run_id", Integer),
             own("updated_at", Time),
         ],
