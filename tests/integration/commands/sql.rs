@@ -40,6 +40,10 @@ async fn json_is_one_exact_object_a_line() {
         sql("json", exact).await,
         "{\"d\":12345678901234567890.123456789,\"f\":\"NaN\",\"b\":true}\n"
     );
+    assert_eq!(
+        sql("json", "SELECT [map([1, 2], ['a', NULL]), NULL] AS m").await,
+        "{\"m\":[{\"1\":\"a\",\"2\":null},null]}\n"
+    );
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! What the commands print. Results go to stdout and all else to stderr; colour only to a terminal.
 
 mod csv;
+mod json;
 pub mod record;
 pub mod table;
 pub mod text;
@@ -50,7 +51,7 @@ impl Printer {
                 );
                 text
             }
-            Self::Json => record::json_lines(batch)?,
+            Self::Json => json::json_lines(batch)?,
         })
     }
 
