@@ -84,9 +84,12 @@ export async function download(name) {
   return readFile(await file.path(), "utf8");
 }
 
+/** Until then a card may grow, and move a control away between the press and the release of a click. */
+export const loaded = () => page.waitForFunction(() => !document.querySelector("[aria-busy]"));
+
 /** Holds the screen to axe's rules for accessibility. With CONCORD_TEST_SCREENSHOTS, saves it there. */
 export async function inspect(name) {
-  await page.waitForFunction(() => !document.querySelector("[aria-busy]"));
+  await loaded();
   const folder = process.env.CONCORD_TEST_SCREENSHOTS;
   if (folder) await page.screenshot({ path: `${folder}/${name}.png`, fullPage: true });
   if (await page.evaluate(() => !window.axe)) await page.evaluate(axe.source);

@@ -11,6 +11,7 @@ import {
   figures,
   follow,
   inspect,
+  loaded,
   open,
   page,
   press,
@@ -38,6 +39,7 @@ async function compare(name, table) {
   await open(`/${name}`);
   await choose(`shop.${table}`, `dw.${table}`);
   await card("Columns").waitFor();
+  await loaded();
 }
 
 step("with nothing saved, each page says what to do", async () => {
@@ -172,12 +174,14 @@ step(
   async () => {
     await follow("Edit");
     await card("Columns").waitFor();
+    await loaded();
     await box("Filter").fill("nothing > 1");
     await press("Preview");
     await see("nothing", page.getByRole("alert"));
     await box("Filter").fill("id > 1000");
     await press("Preview");
     await see("1001", page.getByRole("table", { name: "Source rows" }));
+    await loaded();
     await page.locator("summary", { hasText: "Window" }).click();
     await box("Window column").fill("id");
     await box("Window to").fill("2010");
