@@ -4,6 +4,8 @@
 
 mod checks;
 mod functions;
+mod join_columns;
+mod joins;
 mod labels;
 mod literals;
 mod postgres;
@@ -185,6 +187,7 @@ impl Planner {
         let checks = CheckPlanner::new(Arc::new(self.clone()), self.may_read_files());
         state.register_relation_planner(Arc::new(checks)).map_err(from_datafusion)?;
         state.register_catalog_list(tables::catalogs(self, &mut query).await?);
+        joins::spell_out(&mut query, &state).await?;
         let statement = DataFusionStatement::Statement(Box::new(query));
         let plan = state.statement_to_plan(statement).await.map_err(from_datafusion)?;
         Ok((state, plan))

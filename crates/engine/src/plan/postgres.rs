@@ -193,7 +193,7 @@ fn postgres_constant(expr: &Expr) -> Option<Literal> {
     }
 }
 
-fn call(name: &str, args: Vec<FunctionArg>) -> Expr {
+pub fn call(name: &str, args: Vec<FunctionArg>) -> Expr {
     let arguments =
         ast::FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() };
     Expr::Function(ast::Function {
