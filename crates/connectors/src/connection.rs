@@ -34,6 +34,11 @@ pub trait Connector: Send + Sync {
     fn is_embedded(&self) -> bool {
         false
     }
+
+    /// Whether [`Connection::hold`] covers this table. If not, a check ends by looking it up again.
+    fn can_hold(&self, _table: &TableEntry) -> bool {
+        false
+    }
 }
 
 /// The pool calls [`Connection::begin`], then anything else, then [`Connection::end`] before it
@@ -76,6 +81,12 @@ pub trait Connection: Send {
     /// One table, or with `None` all of a schema's in a few queries. Empty when there is
     /// none of just that name.
     async fn describe(&mut self, schema: &str, table: Option<&str>) -> Result<Vec<TableInfo>>;
+
+    /// The columns that `describe` would give now, for less work. None if the table is gone.
+    async fn columns_of(&mut self, table: &TableEntry) -> Result<Vec<Column>> {
+        let found = self.describe(&table.schema, Some(&table.name)).await?;
+        Ok(found.into_iter().flat_map(|table| table.columns).collect())
+    }
 
     /// The columns of a `SELECT`, without reading its rows.
     async fn describe_query(&mut self, sql: &str) -> Result<Vec<Column>>;

@@ -232,6 +232,23 @@ impl Source {
         Ok(tables)
     }
 
+    /// For the end of a check. Fails if a table that could not be held has other columns by now,
+    /// since SQL that was written for the old ones can make different values look alike.
+    pub async fn confirm(self: &Arc<Self>, table: &TableInfo) -> Result<()> {
+        if self.connector.lock().as_ref().is_some_and(|own| own.can_hold(&table.entry)) {
+            return Ok(());
+        }
+        let mut lease = Lease::take(self).await?;
+        let columns = lease.call(|connection| connection.columns_of(&table.entry)).await?;
+        lease.release().await;
+        if columns == table.columns {
+            return Ok(());
+        }
+        let name = &table.entry.name;
+        Err(error!(DataChanged, "the columns of table \"{name}\" changed during the check")
+            .with_hint("Run the check again."))
+    }
+
     /// The schema that `name` means, or the default one, given the source's tables.
     pub async fn find_schema(
         self: &Arc<Self>,

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use concord_error::ErrorKind;
 use tokio::sync::Barrier;
 
-use crate::support::{Concord, Database, Kind, Mishap, Proxy, eventually};
+use crate::migration::Target;
+use crate::support::{Concord, Database, Kind, Mishap, Proxy, Warehouse, eventually};
 
 const CHECK: &str = "SELECT * FROM reconcile_content('shop.a', 'dw.b', key => ['id'])";
+const WAITING: &str = "SELECT FROM pg_locks WHERE NOT granted
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
 
 #[tokio::test]
 async fn a_column_that_gets_decimals_on_postgres() {
@@ -84,6 +87,64 @@ async fn before_each_request(kind: Kind, ty: &str, change: &str) {
     assert!(errors > 0, "no change came between the description and the scan");
 }
 
+/// For a table that nothing can hold. `change` comes while the check waits for its other side, which
+/// has `n = 1`. It replaces a `decimal(9,2)` with the integer 10, which would lose its zero.
+async fn between_lookup_and_scan(url: &str, table: &str, change: impl AsyncFnOnce()) {
+    let pg = Database::with(Kind::Postgres, "CREATE TABLE a AS SELECT 1 AS id, 1 AS n").await;
+    let concord = Concord::over(&[("shop", &pg)]).await;
+    concord.add_url("dw", url, "").await;
+    let check = format!("SELECT * FROM reconcile_content('shop.a', 'dw.{table}', key => 'id')");
+    pg.execute("BEGIN; LOCK TABLE a").await;
+    let (outcome, ()) = tokio::join!(concord.try_rows(&check), async {
+        eventually("the check waits", async || !pg.query(WAITING).await.is_empty()).await;
+        change().await;
+        pg.execute("COMMIT").await;
+    });
+    let error = outcome.expect_err("the change went unseen");
+    assert!(error.kind == ErrorKind::DataChanged && error.message.contains("dw."), "{error:?}");
+    assert_eq!(concord.row(&check).await.counts(), (0, 0, 1));
+}
+
+async fn a_table_is_replaced(target: &impl Target, url: &str) {
+    let table = target.create_table("id INT, n DECIMAL(9,2)").await;
+    between_lookup_and_scan(url, &table, async || {
+        target.execute(&format!("DROP TABLE {table}")).await;
+        target.execute(&format!("CREATE TABLE {table} (id INT, n INT)")).await;
+        target.insert(&table, &["1, 10".into()]).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_table_is_replaced_on_a_warehouse() {
+    for warehouse in [
+        Warehouse::snowflake().await,
+        Warehouse::databricks().await,
+        Warehouse::legacy_databricks().await,
+    ] {
+        a_table_is_replaced(&warehouse, &warehouse.url).await;
+    }
+}
+
+#[tokio::test]
+async fn a_column_is_replaced_on_oracle() {
+    let oracle = crate::oracle::Oracle::new();
+    let table = oracle.create("TABLE", "(id NUMBER(9), n NUMBER(9,2))");
+    between_lookup_and_scan(&oracle.url, &table, async || {
+        oracle.execute(&format!("ALTER TABLE {table} MODIFY (n NUMBER(9))"));
+        oracle.execute(&format!("INSERT INTO {table} VALUES (1, 10)"));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_view_is_replaced_on_mysql() {
+    let view = "CREATE VIEW v AS SELECT 1 AS id, CAST(1 AS decimal(9,2)) AS n";
+    let my = Database::with(Kind::Mysql, view).await;
+    let change = async || my.execute("ALTER VIEW v AS SELECT 1 AS id, 10 AS n").await;
+    between_lookup_and_scan(&my.url, "v", change).await;
+}
+
 /// PostgreSQL shows a table that was emptied and filled after a snapshot as empty to that snapshot.
 #[tokio::test]
 async fn tables_that_are_reloaded_while_the_check_waits_for_them() {
@@ -100,9 +161,7 @@ async fn tables_that_are_reloaded_while_the_check_waits_for_them() {
             .await;
         let check = format!("SELECT * FROM reconcile_content({sides}, key => ['id'])");
         let (verdict, ()) = tokio::join!(concord.row(&check), async {
-            let waiting = "SELECT FROM pg_locks WHERE NOT granted AND relation IN ('a'::regclass, 'b'::regclass)
-                           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
-            eventually("the check waits", async || loader.query(waiting).await.len() == waiters)
+            eventually("the check waits", async || loader.query(WAITING).await.len() == waiters)
                 .await;
             loader.execute("COMMIT").await;
         });

@@ -164,6 +164,20 @@ async fn a_mask_on_a_path_hides_its_values_and_changes_no_verdict() {
 }
 
 #[tokio::test]
+async fn a_mask_on_a_path_that_only_a_later_shard_has_hides_its_values() {
+    let mongo = Mongo::with([doc! { "_id": 1, "address": { "geo": 1 } }]).await;
+    mongo.insert("u", [doc! { "_id": 2, "address": { "street": "private" } }]).await;
+    mongo.insert("copy", [1, 2].map(|id| doc! { "_id": id, "address": { "geo": 1 } })).await;
+    let concord = mongo.concord("").await;
+    for mask in ["*street*", "address.street"] {
+        let diff = format!(
+            "SELECT source_value FROM reconcile_diff(['m.t', 'm.u'], 'm.copy', mask_columns => '{mask}')"
+        );
+        assert_eq!(concord.lines(&diff).await, ["***"]);
+    }
+}
+
+#[tokio::test]
 async fn an_empty_view_matches_an_empty_table() {
     let (pg, mongo) = (
         Database::with(Kind::Postgres, "CREATE TABLE t (id int, n int)").await,

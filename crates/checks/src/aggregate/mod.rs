@@ -100,7 +100,11 @@ pub async fn measure(comparison: &Arc<Comparison>, statistics: &[Statistic]) -> 
     };
     let (source, target) = futures::try_join!(of_side(SOURCE), of_side(TARGET))?;
     let snapshots = accesses.iter().flat_map(Access::snapshots).collect();
-    Access::release(accesses).await;
+    match statistics {
+        // A count of rows rests on no column's type.
+        [Statistic::Rows] if !comparison.options.has("group_by") => Access::release(accesses).await,
+        _ => Access::finish(accesses).await?,
+    }
     Ok(Measured { groups, sides: [source, target], inexact, snapshots, notes })
 }
 

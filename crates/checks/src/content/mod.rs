@@ -126,7 +126,7 @@ impl Content {
             content.look_into(accesses, differing, want).await?
         };
         content.ledgers = [None, None];
-        Access::release(accesses).await;
+        Access::finish(accesses).await?;
         Ok(content)
     }
 

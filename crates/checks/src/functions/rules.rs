@@ -48,7 +48,7 @@ pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
     )?;
     let (rows, snapshots) =
         ([source.1, target.1], accesses.iter().flat_map(Access::snapshots).collect());
-    Access::release(accesses).await;
+    Access::finish(accesses).await?;
 
     let (mut sorted, mut checked, first) =
         ([source.0, target.0], 0, comparison.fields.len() - tests.len());

@@ -1,6 +1,7 @@
 //! Pairs the columns of two sides, by `mapping` and then by name.
 
 use concord_canon::{SOURCE, TARGET};
+use concord_connectors::Column;
 use concord_error::{Result, error};
 use concord_federation::names;
 
@@ -8,13 +9,16 @@ use crate::context::Context;
 use crate::options::Options;
 use crate::side::Side;
 
+/// A flag for each column of each side.
+type Marks = [Vec<bool>; 2];
+
 #[derive(Debug, Clone)]
 pub struct Columns {
     /// In the source's order.
     pub pairs: Vec<Partners>,
     /// The columns of each side that have no partner and are not ignored.
     pub alone: [Vec<usize>; 2],
-    pub masked: [Vec<bool>; 2],
+    pub masked: Marks,
 }
 
 #[derive(Debug, Clone)]
@@ -33,8 +37,8 @@ impl Columns {
         options: &Options,
         is_policy: bool,
     ) -> Result<Self> {
-        let mut ignored = marked(sides, options, "ignore_columns", is_policy)?;
-        let mut masked = marked(sides, options, "mask_columns", is_policy)?;
+        let mut ignored = marked(sides, options, "ignore_columns", is_policy, named)?;
+        let mut masked = marked(sides, options, "mask_columns", is_policy, covered)?;
         let stored = sides.each_ref().map(|side| side.columns().count());
         let mut taken = stored.map(|count| vec![false; count]);
         let (mut pairs, mut in_expressions) = (Vec::new(), vec![false; stored[SOURCE]]);
@@ -156,35 +160,40 @@ fn marked(
     options: &Options,
     option: &str,
     is_policy: bool,
-) -> Result<[Vec<bool>; 2]> {
+    pick: fn(&[Side; 2], &str) -> Result<Marks>,
+) -> Result<Marks> {
     let mut marks = sides.each_ref().map(|side| vec![false; side.columns().count()]);
     for name in options.list(option) {
-        let known = sides.iter().flat_map(Side::columns).map(|column| column.name.as_str());
-        // A mask covers the members of an object that it names, and an object that holds what it names.
-        let paths = sides
-            .each_ref()
-            .map(|side| if option == "mask_columns" { side.paths() } else { Vec::new() });
-        let is_within = |inner: &str, outer: &str| {
-            inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('.'))
-        };
-        let fits = names::picker(name, known.chain(paths.iter().flatten().copied()))?;
-        let mut found = false;
-        for (side, marks) in sides.iter().zip(&mut marks) {
-            // To hide too much does no harm.
-            let is_loose = option == "mask_columns" && !name.contains('*');
-            let alike = if is_loose { side.find_column(name)? } else { None };
-            for (index, column) in side.columns().enumerate() {
-                let is_related =
-                    |path: &&str| is_within(path, &column.name) || is_within(&column.name, path);
-                let is_named = fits(&column.name)
-                    || alike == Some(index)
-                    || paths[side.role].iter().copied().filter(is_related).any(&fits);
-                marks[index] |= is_named;
-                found |= is_named;
-            }
-        }
-        if !found && !name.contains('*') && !is_policy {
+        let picked = pick(sides, name)?.concat();
+        if !picked.contains(&true) && !name.contains('*') && !is_policy {
             return Err(sides[SOURCE].no_column(&format!("{option} column"), name));
+        }
+        marks.iter_mut().flatten().zip(picked).for_each(|(mark, is_picked)| *mark |= is_picked);
+    }
+    Ok(marks)
+}
+
+fn named(sides: &[Side; 2], name: &str) -> Result<Marks> {
+    let known = sides.iter().flat_map(Side::columns).map(|column| column.name.as_str());
+    let fits = names::picker(name, known)?;
+    Ok(sides.each_ref().map(|side| side.columns().map(|column| fits(&column.name)).collect()))
+}
+
+/// A mask also covers the members of an object that it names, and an object that holds what it
+/// names. To hide too much does no harm.
+fn covered(sides: &[Side; 2], name: &str) -> Result<Marks> {
+    let paths = sides.each_ref().map(Side::paths);
+    let fits = names::picker(name, paths.iter().flatten().copied())?;
+    let is_within = |inner: &str, outer: &str| {
+        inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    let mut marks = Marks::default();
+    for side in sides {
+        let meant: Vec<_> = paths[side.role].iter().filter(|path| fits(path)).collect();
+        let alike = if name.contains('*') { None } else { side.find_column(name)? };
+        for (index, Column { name: own, .. }) in side.columns().enumerate() {
+            let is_related = meant.iter().any(|path| is_within(path, own) || is_within(own, path));
+            marks[side.role].push(is_related || alike == Some(index));
         }
     }
     Ok(marks)

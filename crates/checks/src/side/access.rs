@@ -90,6 +90,17 @@ impl Access {
         }
     }
 
+    /// Releases them, and makes sure that what was read had the columns that were looked up.
+    pub async fn finish(accesses: [Self; 2]) -> Result<()> {
+        let [source, target] = accesses.each_ref().map(|access| Arc::clone(&access.side));
+        let is_rehearsal = accesses[0].cx.rehearsal.is_some();
+        Self::release(accesses).await;
+        if !is_rehearsal {
+            futures::try_join!(source.confirm(), target.confirm())?;
+        }
+        Ok(())
+    }
+
     /// What each part is read as of; `None` for one that may change between passes.
     fn pins(&self) -> impl Iterator<Item = Option<String>> {
         self.side.parts.iter().zip(&self.time_travel).map(|(part, clause)| {

@@ -5,6 +5,7 @@ mod local;
 mod nesting;
 mod part;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use concord_canon::{Form, Kind, Zone};
@@ -99,10 +100,11 @@ impl Side {
         self.parts[0].column(index)
     }
 
-    /// The names of all of an adapter's fields, nested ones included.
-    pub fn paths(&self) -> Vec<&str> {
-        let table = self.parts[0].local().and(self.parts[0].table());
-        table.iter().flat_map(|table| &table.columns).map(|own| own.name.as_str()).collect()
+    /// The names of its columns, and of the fields that any shard has nested in them.
+    pub fn paths(&self) -> BTreeSet<&str> {
+        let datasets = self.parts.iter().filter_map(|part| part.local()?.dataset());
+        let fields = datasets.flat_map(|dataset| &dataset.info().columns);
+        self.columns().chain(fields).map(|own| own.name.as_str()).collect()
     }
 
     pub fn find_column(&self, name: &str) -> Result<Option<usize>> {
@@ -138,6 +140,15 @@ impl Side {
         self.parts.iter().flat_map(Part::sources).collect()
     }
 
+    async fn confirm(&self) -> Result<()> {
+        for query in self.parts.iter().filter_map(Part::remote) {
+            if let Some(table) = &query.base {
+                query.source.confirm(table).await.map_err(|error| self.blame(error))?;
+            }
+        }
+        Ok(())
+    }
+
     /// A source of this side that lets no values out.
     pub fn keeps_values(&self) -> Option<Arc<Source>> {
         self.sources().into_iter().find(|source| source.egress == Egress::Hashes)
@@ -145,10 +156,11 @@ impl Side {
 
     /// A source's error quotes the value that it choked on. Cuts that out where values are hidden.
     pub fn censor(&self, mut error: Error) -> Error {
-        if self.has_masks
-            && self.parts.iter().any(|part| part.local().is_some() && part.is_on_a_server())
-        {
-            error = without_record(error);
+        if self.has_masks {
+            let adapted = self.parts.iter().filter(|part| part.local().is_some());
+            error = adapted
+                .flat_map(Part::sources)
+                .fold(error, |error, own| without_record(error, &own));
         }
         let hides_values = self.has_masks || self.keeps_values().is_some();
         match error.message.split_once(['"', '\'']) {
@@ -171,11 +183,13 @@ impl Side {
     }
 }
 
-/// An adapter's error about a record shows its key or its value.
-fn without_record(error: Error) -> Error {
+/// An error about a server's record shows its key or its value. One about a file gives a line.
+fn without_record(error: Error, source: &Source) -> Error {
     match error.kind {
-        concord_error::ErrorKind::InvalidData => error!(InvalidData, "a record cannot be read")
-            .with_hint("Without mask_columns, the error says which and why."),
+        concord_error::ErrorKind::InvalidData if !source.is_embedded() => {
+            error!(InvalidData, "a record cannot be read")
+                .with_hint("Without mask_columns, the error says which and why.")
+        }
         _ => error,
     }
 }

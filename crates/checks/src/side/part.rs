@@ -62,13 +62,8 @@ impl Part {
         is_glance: bool,
     ) -> Result<Self> {
         let opening = Opening { is_glance, text: text_options(options) };
-        let hide = |error| {
-            if options.has("mask_columns") && !source.is_embedded() {
-                without_record(error)
-            } else {
-                error
-            }
-        };
+        let has_masks = options.has("mask_columns");
+        let hide = |error| if has_masks { without_record(error, source) } else { error };
         let Some(open) = source.open(&table.entry, &opening).await.map_err(hide)? else {
             let query = RemoteQuery::of_table(source, source.dialect().await?, table);
             return Ok(Self::of_query(label, query));

@@ -28,9 +28,9 @@ pub async fn list_tables(session: &mut Session) -> Result<Vec<TableEntry>> {
         return Ok(tables);
     }
     let sql = format!(
-        "SELECT table_schema, table_name, table_type FROM {}.information_schema.tables
+        "SELECT table_schema, table_name, table_type FROM {}.tables
          WHERE table_schema <> 'information_schema'",
-        catalog(session)
+        information_schema(session)
     );
     let entry =
         |[schema, name, kind]: [String; 3]| TableEntry { schema, name, is_view: kind == "VIEW" };
@@ -42,33 +42,11 @@ pub async fn describe(
     schema: &str,
     table: Option<&str>,
 ) -> Result<Vec<TableInfo>> {
-    if is_hive(session) {
-        return describe_in_hive(session, schema, table).await;
+    let mut tables = with_columns(session, schema, table).await?;
+    if tables.is_empty() || is_hive(session) {
+        return Ok(tables.into_values().collect());
     }
-    let views = format!("{}.information_schema", catalog(session));
-    let which = table.map(|name| format!(" AND t.table_name = {}", quote_text(name)));
-    let chosen = format!("t.table_schema = {}{}", quote_text(schema), which.unwrap_or_default());
-
-    let mut tables = BTreeMap::new();
-    let sql = format!(
-        "SELECT t.table_name, t.table_type, t.data_source_format, c.column_name, c.is_nullable,
-           c.full_data_type
-         FROM {views}.tables t JOIN {views}.columns c
-           ON c.table_schema = t.table_schema AND c.table_name = t.table_name
-         WHERE {chosen} ORDER BY c.ordinal_position"
-    );
-    for [table, kind, format, name, nullable, ty] in records(session.ask(&sql).await?).await? {
-        let entry =
-            TableEntry { schema: schema.into(), name: table.clone(), is_view: kind == "VIEW" };
-        let table = tables.entry(table).or_insert_with(|| TableInfo::new(entry));
-        // Only Delta has versions, and only Delta enforces NOT NULL.
-        table.outside_snapshots = format != "DELTA" || kind.contains("VIEW");
-        let nullable = nullable != "NO" || table.outside_snapshots;
-        table.columns.push(Column { name, ty: column_type(&ty), nullable });
-    }
-    if tables.is_empty() {
-        return Ok(Vec::new());
-    }
+    let (views, chosen) = (information_schema(session), chosen(schema, table));
 
     let sql = format!(
         "SELECT t.table_name, t.constraint_name, t.constraint_type, k.column_name
@@ -101,6 +79,42 @@ pub async fn describe(
     Ok(tables.into_values().collect())
 }
 
+/// Without keys and policies.
+pub async fn with_columns(
+    session: &mut Session,
+    schema: &str,
+    table: Option<&str>,
+) -> Result<BTreeMap<String, TableInfo>> {
+    if is_hive(session) {
+        return describe_in_hive(session, schema, table).await;
+    }
+    let (views, chosen) = (information_schema(session), chosen(schema, table));
+    let mut tables = BTreeMap::new();
+    let sql = format!(
+        "SELECT t.table_name, t.table_type, t.data_source_format, c.column_name, c.is_nullable,
+           c.full_data_type
+         FROM {views}.tables t JOIN {views}.columns c
+           ON c.table_schema = t.table_schema AND c.table_name = t.table_name
+         WHERE {chosen} ORDER BY c.ordinal_position"
+    );
+    for [table, kind, format, name, nullable, ty] in records(session.ask(&sql).await?).await? {
+        let entry =
+            TableEntry { schema: schema.into(), name: table.clone(), is_view: kind == "VIEW" };
+        let table = tables.entry(table).or_insert_with(|| TableInfo::new(entry));
+        // Only Delta has versions, and only Delta enforces NOT NULL.
+        table.outside_snapshots = format != "DELTA" || kind.contains("VIEW");
+        let nullable = nullable != "NO" || table.outside_snapshots;
+        table.columns.push(Column { name, ty: column_type(&ty), nullable });
+    }
+    Ok(tables)
+}
+
+/// A condition on `t`.
+fn chosen(schema: &str, table: Option<&str>) -> String {
+    let which = table.map(|name| format!(" AND t.table_name = {}", quote_text(name)));
+    format!("t.table_schema = {}{}", quote_text(schema), which.unwrap_or_default())
+}
+
 /// The first `N` columns of a query that the login may have no right to run.
 pub async fn optional<const N: usize>(
     session: &mut Session,
@@ -126,11 +140,11 @@ async fn describe_in_hive(
     session: &mut Session,
     schema: &str,
     table: Option<&str>,
-) -> Result<Vec<TableInfo>> {
+) -> Result<BTreeMap<String, TableInfo>> {
+    let mut tables = BTreeMap::new();
     if !hive_schemas(session).await?.iter().any(|name| name == schema) {
-        return Ok(Vec::new());
+        return Ok(tables);
     }
-    let mut tables = Vec::new();
     for entry in hive_tables(session, schema).await? {
         if table.is_some_and(|name| name != entry.name) {
             continue;
@@ -138,12 +152,15 @@ async fn describe_in_hive(
         let sql = Description::statement(session, &entry);
         let description = Description(leading(session, &sql).await?);
         let provider = description.detail("Provider").unwrap_or_default();
-        tables.push(TableInfo {
-            columns: description.columns(),
-            estimated_rows: description.rows(),
-            outside_snapshots: !provider.eq_ignore_ascii_case("delta"),
-            ..TableInfo::new(entry)
-        });
+        tables.insert(
+            entry.name.clone(),
+            TableInfo {
+                columns: description.columns(),
+                estimated_rows: description.rows(),
+                outside_snapshots: !provider.eq_ignore_ascii_case("delta"),
+                ..TableInfo::new(entry)
+            },
+        );
     }
     Ok(tables)
 }
@@ -207,4 +224,8 @@ fn is_hive(session: &Session) -> bool {
 
 fn catalog(session: &Session) -> String {
     session.dialect.quote_name(&session.dialect.catalog)
+}
+
+fn information_schema(session: &Session) -> String {
+    format!("{}.information_schema", catalog(session))
 }

@@ -281,6 +281,11 @@ impl Connection for Session {
         catalog::describe(self, schema, table).await
     }
 
+    async fn columns_of(&mut self, table: &TableEntry) -> Result<Vec<Column>> {
+        let found = catalog::with_columns(self, &table.schema, Some(&table.name)).await?;
+        Ok(found.into_values().flat_map(|table| table.columns).collect())
+    }
+
     async fn describe_query(&mut self, sql: &str) -> Result<Vec<Column>> {
         let sql = format!("SELECT * FROM ({sql}\n) described LIMIT 0");
         let statement = self.run(&sql, Delivery::Prompt).await?;

@@ -123,6 +123,10 @@ impl Server {
 
 #[async_trait]
 impl Connector for Server {
+    fn can_hold(&self, table: &TableEntry) -> bool {
+        !table.is_view
+    }
+
     async fn connect(&self) -> Result<Box<dyn Connection>> {
         let connection = self.log_in().await?;
         let mut session = Session { server: self.clone(), connection, is_mariadb: false };

@@ -132,6 +132,10 @@ fn open(mut address: Address, settings: &Settings) -> Result<Arc<dyn Connector>>
 
 #[async_trait]
 impl Connector for Server {
+    fn can_hold(&self, _table: &TableEntry) -> bool {
+        true
+    }
+
     async fn connect(&self) -> Result<Box<dyn Connection>> {
         let limit = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
         let place = format!("cannot connect to {}", self.place);

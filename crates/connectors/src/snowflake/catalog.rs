@@ -30,6 +30,24 @@ pub async fn describe(
     schema: &str,
     table: Option<&str>,
 ) -> Result<Vec<TableInfo>> {
+    let mut tables = with_columns(session, schema, table).await?;
+    let scope = match table {
+        Some(table) => format!("TABLE {}", session.dialect.table_name(schema, table)),
+        None => format!("SCHEMA {}.{}", database(session), session.dialect.quote_name(schema)),
+    };
+    if tables.values().any(|table| !table.entry.is_view) {
+        add_keys(session, &scope, &mut tables).await?;
+    }
+    add_policy_warnings(session, &mut tables).await?;
+    Ok(tables.into_values().collect())
+}
+
+/// Without keys and policies.
+pub async fn with_columns(
+    session: &mut Session,
+    schema: &str,
+    table: Option<&str>,
+) -> Result<BTreeMap<String, TableInfo>> {
     let views = information_schema(session);
     let which = table.map(|name| format!(" AND TABLE_NAME = {}", quote_text(name)));
     let chosen = format!("TABLE_SCHEMA = {}{}", quote_text(schema), which.unwrap_or_default());
@@ -48,7 +66,7 @@ pub async fn describe(
         tables.insert(name, (table, is_stored));
     }
     if tables.is_empty() {
-        return Ok(Vec::new());
+        return Ok(BTreeMap::new());
     }
 
     let sql = format!(
@@ -69,16 +87,7 @@ pub async fn describe(
         }
     }
 
-    let mut tables: BTreeMap<_, _> = tables.into_iter().map(|(k, (table, _))| (k, table)).collect();
-    let scope = match table {
-        Some(table) => format!("TABLE {}", session.dialect.table_name(schema, table)),
-        None => format!("SCHEMA {}.{}", database(session), session.dialect.quote_name(schema)),
-    };
-    if tables.values().any(|table| !table.entry.is_view) {
-        add_keys(session, &scope, &mut tables).await?;
-    }
-    add_policy_warnings(session, &mut tables).await?;
-    Ok(tables.into_values().collect())
+    Ok(tables.into_iter().map(|(name, (table, _))| (name, table)).collect())
 }
 
 async fn add_keys(

@@ -191,6 +191,11 @@ impl Connection for Session {
         catalog::describe(self, schema, table).await
     }
 
+    async fn columns_of(&mut self, table: &TableEntry) -> Result<Vec<Column>> {
+        let found = catalog::with_columns(self, &table.schema, Some(&table.name)).await?;
+        Ok(found.into_values().flat_map(|table| table.columns).collect())
+    }
+
     async fn describe_query(&mut self, sql: &str) -> Result<Vec<Column>> {
         let fields = self.client.execute(sql, true).await?.rowtype.unwrap_or_default();
         Ok(fields.into_iter().map(catalog::result_column).collect())

@@ -52,6 +52,10 @@ fn open(mut address: Address, _: &Settings) -> Result<Arc<dyn Connector>> {
 
 #[async_trait]
 impl Connector for File {
+    fn can_hold(&self, _table: &TableEntry) -> bool {
+        true
+    }
+
     async fn connect(&self) -> Result<Box<dyn Connection>> {
         let path = self.0.clone();
         let opened = blocking(move || {
