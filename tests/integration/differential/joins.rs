@@ -19,6 +19,7 @@ const QUERIES: &[&str] = &[
     "SELECT id, count(*) FROM a ? JOIN c USING (id) GROUP BY id HAVING id <> 2 ORDER BY id",
     "SELECT z FROM a ? JOIN c USING (id) ORDER BY id DESC NULLS LAST LIMIT 2",
     "SELECT id FROM a ? JOIN c USING (id) ORDER BY -id LIMIT 1",
+    "SELECT c.id FROM a ? JOIN c USING (id) ORDER BY id NULLS FIRST LIMIT 2",
     "SELECT DISTINCT id, rank() OVER (ORDER BY id) FROM a ? JOIN c USING (id)",
     "SELECT id, x, y, z FROM a FULL JOIN b USING (id) ? JOIN c USING (id)",
     "SELECT id, x, y, z FROM c ? JOIN (a FULL JOIN b USING (id)) USING (id)",

@@ -11,8 +11,8 @@ use datafusion::common::Column as Field;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, ExcludeSelectItem, Expr, FunctionArg, Ident, JoinConstraint, JoinOperator,
-    Query, Select, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, VisitMut,
-    VisitorMut, WildcardAdditionalOptions,
+    OrderBy, OrderByKind, Query, Select, SelectItem, SetExpr, Statement, TableFactor,
+    TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 
 use super::join_columns::{self, constraint, shares_columns};
@@ -76,10 +76,21 @@ impl VisitorMut for Speller {
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
         if let (SetExpr::Select(select), Some((address, shared))) = (&*query.body, &mut self.done)
             && std::ptr::from_ref(&**select).addr() == *address
+            && let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by
         {
-            // A sort key means a column of the result before any other.
-            select.projection.iter().filter_map(label).for_each(|name| drop(shared.remove(&name)));
-            substitute(&mut query.order_by, shared);
+            // DataFusion sorts on a merged column of the result only by its name there.
+            shared.retain(|name, expr| {
+                !matches!(expr, Expr::Function(_))
+                    || !select.projection.contains(&named(expr.clone(), name))
+            });
+            // A key that is just a name means a column of the result before any other.
+            let labels: Vec<_> = select.projection.iter().filter_map(label).collect();
+            for key in keys {
+                if !matches!(&key.expr, Expr::Identifier(name) if labels.contains(&normalize(name)))
+                {
+                    substitute(key, shared);
+                }
+            }
         }
         ControlFlow::Continue(())
     }
