@@ -10,6 +10,7 @@
 //! 4. Where two canonical texts differ, [`Rule::accepts`] has the last word, and [`diagnose`] names
 //!    the cause.
 
+mod array;
 pub mod calendar;
 mod cause;
 mod fingerprint;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::calendar::{self, DAY, SECOND};
 use crate::value::narrow;
-use crate::{ColumnType, Kind, Value, Zone, number};
+use crate::{ColumnType, Kind, Value, Zone, array, number};
 
 /// What a pair of columns is compared as.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,6 +43,8 @@ pub struct Reading {
     pub zone: Zone,
     /// The partner is `CHAR` of this length, so text of just this length loses its padding.
     pub unpad_at: Option<u32>,
+    /// The partner is `BIT` of this width, so text of just so many 0s and 1s is its bits.
+    pub bits: Option<u8>,
     pub trim: bool,
     pub fold_case: bool,
     pub empty_is_null: bool,
@@ -67,6 +69,7 @@ impl Reading {
             form,
             zone: Zone::UTC,
             unpad_at: None,
+            bits: None,
             trim: false,
             fold_case: false,
             empty_is_null: false,
@@ -167,8 +170,31 @@ impl Reading {
                 Some(bytes) => self.convert(Value::Bytes(bytes.into())),
                 None => Value::parse(text, self.form.kind()),
             },
+            Form::Json if let Some(element) = self.ty.element() => {
+                let json = array::to_json(&text, element).map_or(text, Into::into);
+                Value::parse(json, Kind::Json)
+            }
+            Form::Number if let Some(width) = self.bits => self.convert_bits(text, width),
             form => self.convert_parsed(Value::parse(text, form.kind())),
         }
+    }
+
+    fn convert_bits<'a>(&self, text: Cow<'a, str>, width: u8) -> Value<'a> {
+        let fits =
+            text.len() == usize::from(width) && text.bytes().all(|digit| b"01".contains(&digit));
+        match u64::from_str_radix(&text, 2) {
+            Ok(number) if fits => Value::Number(number.to_string().into()),
+            // It is a string of bits too, and no number.
+            _ if self.ty.base_name().starts_with("bit") => {
+                Value::Unparsed(format!("B'{text}'").into())
+            }
+            _ => Value::parse(text, Kind::NUMERIC),
+        }
+    }
+
+    /// Whether a text that is spelled as its partner's canonical text may yet mean something else.
+    pub fn respells_text(&self) -> bool {
+        self.bits.is_some() || self.form == Form::Json && self.ty.element().is_some()
     }
 
     fn convert_parsed<'a>(&self, value: Value<'a>) -> Value<'a> {

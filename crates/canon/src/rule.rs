@@ -93,6 +93,10 @@ impl Rule {
                 (Kind::Text { padded: false, .. }, Kind::Text { padded: true, length }) => length,
                 _ => None,
             },
+            bits: sides[1 - side]
+                .ty
+                .bit_width()
+                .filter(|_| kinds[side].is_textual() && policy.compare_as.is_none()),
             trim: policy.trim.unwrap_or(relaxed),
             fold_case: policy.ignore_case.unwrap_or(relaxed) && form == Form::Text,
             empty_is_null: policy.empty_is_null.unwrap_or(relaxed || blind_side.is_some()),
@@ -137,6 +141,19 @@ impl Rule {
 
     pub fn form(&self) -> Form {
         self.readings[SOURCE].form
+    }
+
+    /// Refuses to order values by a text that is not in their order, as `10 days` and `9 days`.
+    pub fn require_order(&self) -> Result<()> {
+        let mut types = self.readings.iter().map(|reading| &reading.ty);
+        match types.find(|ty| ty.kind == Kind::Other && !ty.loose && self.form() == Form::Text) {
+            Some(ty) => Err(error!(
+                TypeMismatch,
+                "type {} is compared by its text, and has no order", ty.native
+            )
+            .with_hint("Compare a number or a time that is made from it, in a view.")),
+            None => Ok(()),
+        }
     }
 
     /// Whether it has a tolerance, reduced precision or hours that come twice, and so cannot serve

@@ -73,6 +73,20 @@ impl ColumnType {
         (scale > 0 && matches!(self.kind, Kind::Float { .. }) && !self.loose).then_some(scale)
     }
 
+    /// The width of a string of bits that is read as an integer.
+    pub fn bit_width(&self) -> Option<u8> {
+        match self.kind {
+            Kind::Integer { bits, .. } if !self.loose && self.base_name() == "bit" => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// The name of the elements' type, if this is one of PostgreSQL's arrays.
+    pub fn element(&self) -> Option<&str> {
+        let element = self.native.strip_suffix("[]").filter(|_| self.kind == Kind::Other)?;
+        element.split('(').next()
+    }
+
     /// The native type's name without its arguments, in lower case: `numeric` for `NUMERIC(12,2)`.
     pub fn base_name(&self) -> String {
         let name = self.native.split('(').next().unwrap_or_default();

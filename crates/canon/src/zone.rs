@@ -8,7 +8,7 @@ use chrono_tz::{TZ_VARIANTS, Tz};
 use concord_error::{Error, error};
 use serde::{Deserialize, Serialize};
 
-use crate::calendar::parse_offset;
+use crate::calendar::{civil_from_days, days_from_civil, parse_offset};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -19,6 +19,8 @@ pub enum Zone {
 }
 
 const DAY_SECONDS: i64 = 86_400;
+/// Where the tables of `chrono_tz` end.
+const LAST_KNOWN_YEAR: i64 = 2099;
 
 impl Zone {
     pub const UTC: Self = Self::Fixed(0);
@@ -28,8 +30,8 @@ impl Zone {
         match self {
             Self::Fixed(offset) => offset,
             Self::Named(zone) => {
-                let within_chrono = utc_seconds.clamp(-(1 << 42), 1 << 42);
-                let instant = DateTime::from_timestamp(within_chrono, 0).unwrap_or_default();
+                let known = in_a_known_year(utc_seconds.clamp(-(1 << 42), 1 << 43));
+                let instant = DateTime::from_timestamp(known, 0).unwrap_or_default();
                 zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc()
             }
         }
@@ -76,6 +78,19 @@ impl Zone {
         }
         spans
     }
+}
+
+/// A zone's last rule goes on for ever, so a later year is as the last known one with its calendar.
+fn in_a_known_year(seconds: i64) -> i64 {
+    let (year, ..) = civil_from_days(seconds.div_euclid(DAY_SECONDS));
+    if year <= LAST_KNOWN_YEAR {
+        return seconds;
+    }
+    let start = |year| days_from_civil(year, 1, 1);
+    let calendar = |year| (start(year) % 7, start(year + 1) - start(year));
+    let mut known = (LAST_KNOWN_YEAR - 27..=LAST_KNOWN_YEAR).rev();
+    let twin = known.find(|known| calendar(*known) == calendar(year)).unwrap_or(LAST_KNOWN_YEAR);
+    seconds - (start(year) - start(twin)) * DAY_SECONDS
 }
 
 impl FromStr for Zone {

@@ -152,7 +152,7 @@ fn field(sql: &dyn Hashing, input: &Input<'_>) -> Option<Field> {
     let (operand, reading) = (input.operand.as_str(), input.reading);
     let ty = &reading.ty;
     let field = match (ty.kind, reading.form) {
-        _ if !sql.fits_in_row(ty) => return None,
+        _ if !sql.fits_in_row(ty) || reading.respells_text() => return None,
         (Kind::Text { .. } | Kind::Other, _) | (Kind::Json, Form::Json) => {
             let text = tidy_text(sql, &input.operand, input.reading)?;
             let field = text_field(sql, &text, reading)?;
@@ -200,6 +200,7 @@ fn field(sql: &dyn Hashing, input: &Input<'_>) -> Option<Field> {
 fn long_field(sql: &dyn Hashing, input: &Input<'_>) -> Option<Field> {
     let reading = input.reading;
     let (value, exact) = match (reading.ty.kind, reading.form) {
+        _ if reading.respells_text() => return None,
         (Kind::Binary { .. }, Form::Binary) => (input.operand.clone(), true),
         (Kind::Text { .. } | Kind::Other, Form::Text) if reading.fold_case => {
             (sql.upper_ascii(&tidy_text(sql, &input.operand, input.reading)?), false)

@@ -205,3 +205,11 @@ async fn plain_sql_gets_the_type_that_holds_every_cell() {
         assert_eq!(desk.concord.lines(&sql).await, [expected], "{cells}");
     }
 }
+
+#[tokio::test]
+async fn a_bit_string_is_read_from_its_digits_or_its_number() {
+    let desk = Desk::with_postgres(&table("flags", "bit(4)", "0011|1010")).await;
+    for cells in ["0011|1010", "3|10"] {
+        desk.same(&format!("'pg.flags', {}", column(&desk, ',', cells))).await;
+    }
+}

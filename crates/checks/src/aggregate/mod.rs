@@ -339,10 +339,20 @@ pub async fn largest(cx: &Arc<Context>, side: &Side, column: usize) -> Result<Op
         while let Some(batch) = batches.try_next().await? {
             let cells =
                 cells_of(&batch)?.pop().ok_or_else(|| error!(Internal, "a batch has no column"))?;
-            let numbers = (0..batch.num_rows()).map(|row| {
-                number::to_big(&reading.read(cells.value(row, &reading.ty)).as_number()?)
-            });
-            largest = largest.max(numbers.max().flatten());
+            for row in 0..batch.num_rows() {
+                let value = reading.read(cells.value(row, &reading.ty));
+                let Some(number) = value.as_number() else { continue };
+                // No window would ever reach it, nor get past the rows before it.
+                if ["NaN", "Infinity"].contains(&&*number) {
+                    let name = &part.column(column).name;
+                    let fault = error!(
+                        InvalidData,
+                        "window column \"{name}\" holds {number}, so it has no largest number"
+                    );
+                    return Err(side.blame(fault.with_hint("Leave those rows out with a filter.")));
+                }
+                largest = largest.max(number::to_big(&number));
+            }
         }
     }
     access.pinned.release().await;

@@ -45,9 +45,6 @@ pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
         }
         _ => return Err(error!(InvalidArgument, "metric '{name}' needs one column_name")),
     };
-    if matches!(metric, Metric::Min | Metric::Max) {
-        prepared.require_values(&format!("metric '{name}'"))?;
-    }
     let mut questionnaire = Questionnaire::new(prepared.compare(&[], &pairs, Use::Figure)?);
     let fields = &questionnaire.comparison.fields;
     let is_it = |pair: &usize| {
@@ -55,7 +52,12 @@ pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
     };
     let names: Vec<_> =
         pairs.iter().map(|pair| prepared.columns.pairs[*pair].name.as_str()).collect();
-    let question = questionnaire.ask(metric, pairs.iter().filter_map(is_it).collect())?;
+    let asked: Vec<_> = pairs.iter().filter_map(is_it).collect();
+    if matches!(metric, Metric::Min | Metric::Max) {
+        prepared.require_values(&format!("metric '{name}'"))?;
+        asked.iter().try_for_each(|field| fields[*field].rule.require_order())?;
+    }
+    let question = questionnaire.ask(metric, asked)?;
     let (measured, rows) = questionnaire.answer(prepared, name).await?;
 
     let subject =

@@ -19,13 +19,7 @@ pub async fn run(call: Call) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for side in &prepared.sides {
         let (access, end) = (Access::pin_one(&call.cx, side).await?, rows.len() + most);
-        let masked = |column: usize| {
-            let mut pairs =
-                prepared.columns.pairs.iter().filter(|pair| pair.columns[side.role] == column);
-            let partner_is = pairs
-                .any(|pair| prepared.columns.masked[1 - side.role][pair.columns[1 - side.role]]);
-            prepared.columns.masked[side.role][column] || partner_is
-        };
+        let masked = &prepared.columns.masked[side.role];
         let all: Vec<_> = (0..side.columns().count()).collect();
         for (index, part) in side.parts.iter().enumerate() {
             if rows.len() >= end {
@@ -35,7 +29,7 @@ pub async fn run(call: Call) -> Result<Vec<Row>> {
             while let Some(batch) = batches.try_next().await? {
                 let cells = cells_of(&batch)?;
                 for row in (0..batch.num_rows()).take(end - rows.len()) {
-                    let members = part.columns().enumerate().map(|(at, column)| match masked(at) {
+                    let members = part.columns().enumerate().map(|(at, column)| match masked[at] {
                         true => (column.name.as_str(), format!("\"{MASK}\"")),
                         false => (
                             column.name.as_str(),

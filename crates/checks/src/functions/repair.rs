@@ -255,12 +255,18 @@ fn for_target(source: &Reading, field: &Field, value: Value<'static>) -> Option<
         return Some(Value::Null);
     }
     let keeps_text = kind.is_textual() || kind == Kind::Json;
-    if keeps_text && matches!(value, Value::Text(_)) && source.zone == target.zone {
+    let is_as_written =
+        source.zone == target.zone && !source.respells_text() && !target.respells_text();
+    if keeps_text && matches!(value, Value::Text(_)) && is_as_written {
         return Some(value);
     }
     let value = source.reduce(Reading { fold_case: false, ..source.clone() }.read(value));
     Some(match (value, kind) {
         (Value::Null, _) => Value::Null,
+        (Value::Number(number), _) if let Some(width) = target.bits => {
+            Value::Text(format!("{:01$b}", number.parse::<u64>().ok()?, usize::from(width)).into())
+        }
+        _ if target.respells_text() => return None,
         (Value::Timestamp { nanos, zoned }, kind) => {
             let offset =
                 i128::from(target.zone.offset_at(nanos.div_euclid(SECOND) as i64)) * SECOND;

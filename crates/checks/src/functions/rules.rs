@@ -32,6 +32,12 @@ pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
         (prepared.compare(&prepared.key, &[], Use::Value)?, Vec::new());
     for text in prepared.options.list("rules") {
         let (operator, field) = parse(prepared, text)?;
+        if !["=", "<>", "!="].contains(&operator) {
+            field
+                .rule
+                .require_order()
+                .map_err(|error| error.within(format_args!("rule \"{text}\"")))?;
+        }
         comparison.notes.extend(field.rule.notes.iter().map(|note| format!("{text}: {note}")));
         comparison.fields.push(field);
         tests.push(Test { text, operator, failed: 0, samples: Vec::new() });

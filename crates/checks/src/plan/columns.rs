@@ -1,16 +1,13 @@
 //! Pairs the columns of two sides, by `mapping` and then by name.
 
 use concord_canon::{SOURCE, TARGET};
-use concord_connectors::Column;
 use concord_error::{Result, error};
 use concord_federation::names;
 
+use super::marks::{self, Marks};
 use crate::context::Context;
 use crate::options::Options;
 use crate::side::Side;
-
-/// A flag for each column of each side.
-type Marks = [Vec<bool>; 2];
 
 #[derive(Debug, Clone)]
 pub struct Columns {
@@ -30,6 +27,14 @@ pub struct Partners {
     pub ignored: bool,
 }
 
+/// What an expression of `mapping` reads.
+struct Inputs {
+    /// Stored columns of the source.
+    columns: Vec<usize>,
+    /// It has a `*` or a name that is no column's, and so may read the whole row.
+    has_others: bool,
+}
+
 impl Columns {
     pub async fn pair_up(
         cx: &Context,
@@ -37,11 +42,11 @@ impl Columns {
         options: &Options,
         is_policy: bool,
     ) -> Result<Self> {
-        let mut ignored = marked(sides, options, "ignore_columns", is_policy, named)?;
-        let mut masked = marked(sides, options, "mask_columns", is_policy, covered)?;
+        let mut ignored = marks::ignored(sides, options, is_policy)?;
+        let mut masked = marks::masked(sides, options, is_policy)?;
         let stored = sides.each_ref().map(|side| side.columns().count());
         let mut taken = stored.map(|count| vec![false; count]);
-        let (mut pairs, mut in_expressions) = (Vec::new(), vec![false; stored[SOURCE]]);
+        let (mut pairs, mut expressions) = (Vec::new(), Vec::new());
         for (left, right) in options.assignments("mapping")? {
             let Some(target) = sides[TARGET].find_column(right)? else {
                 if is_policy {
@@ -64,16 +69,15 @@ impl Columns {
                         return Err(sides[SOURCE].no_column("mapped column", left));
                     }
                     None => {
-                        let used =
+                        let inputs =
                             add_expression(cx, &mut sides[SOURCE], left, stored[SOURCE]).await?;
-                        used.iter().for_each(|column| in_expressions[*column] = true);
                         ignored[SOURCE].push(false);
-                        let shows_masked = used.iter().any(|column| masked[SOURCE][*column]);
-                        masked[SOURCE].push(shows_masked);
-                        let name = match used[..] {
+                        masked[SOURCE].push(false);
+                        let name = match inputs.columns[..] {
                             [only] => &sides[SOURCE].column(only).name,
                             _ => &sides[TARGET].column(target).name,
                         };
+                        expressions.push(inputs);
                         (masked[SOURCE].len() - 1, name.clone())
                     }
                 };
@@ -107,8 +111,11 @@ impl Columns {
             pair.ignored = [SOURCE, TARGET].iter().any(|side| ignored[*side][pair.columns[*side]]);
         }
         pairs.sort_by_key(|pair| pair.columns);
+        spread_masks(&mut masked, &pairs, &expressions, &taken[SOURCE]);
         let is_alone = |side: usize, at: usize| {
-            !(taken[side][at] || ignored[side][at] || side == SOURCE && in_expressions[at])
+            let is_input =
+                side == SOURCE && expressions.iter().any(|own| own.columns.contains(&at));
+            !(taken[side][at] || ignored[side][at] || is_input)
         };
         let alone = [SOURCE, TARGET]
             .map(|side| (0..stored[side]).filter(|at| is_alone(side, *at)).collect());
@@ -133,13 +140,12 @@ impl Columns {
     }
 }
 
-/// Returns the stored columns that the expression reads.
 async fn add_expression(
     cx: &Context,
     side: &mut Side,
     text: &str,
     stored: usize,
-) -> Result<Vec<usize>> {
+) -> Result<Inputs> {
     let mut names = Vec::new();
     for part in 0..side.parts.len() {
         let added = side.parts[part].add_expression(cx, text).await;
@@ -147,54 +153,36 @@ async fn add_expression(
             added.map_err(|error| side.blame(error.within(format_args!("mapping \"{text}\""))))?;
     }
     let found = names.iter().filter_map(|name| side.find_column(name).ok().flatten());
-    let mut used: Vec<_> = found.filter(|column| *column < stored).collect();
-    used.sort_unstable();
-    used.dedup();
-    Ok(used)
+    let mut columns: Vec<_> = found.filter(|column| *column < stored).collect();
+    let is_wildcard = |(at, _)| text[..at].trim_end().ends_with(['.', '(', '{', ',']);
+    let has_others = columns.len() < names.len() || text.match_indices('*').any(is_wildcard);
+    columns.sort_unstable();
+    columns.dedup();
+    Ok(Inputs { columns, has_others })
 }
 
-/// The columns of each side that an option's names and patterns mean. A name that means none is
-/// more likely a slip than not, and a slip in `mask_columns` would show what should be hidden.
-fn marked(
-    sides: &[Side; 2],
-    options: &Options,
-    option: &str,
-    is_policy: bool,
-    pick: fn(&[Side; 2], &str) -> Result<Marks>,
-) -> Result<Marks> {
-    let mut marks = sides.each_ref().map(|side| vec![false; side.columns().count()]);
-    for name in options.list(option) {
-        let picked = pick(sides, name)?.concat();
-        if !picked.contains(&true) && !name.contains('*') && !is_policy {
-            return Err(sides[SOURCE].no_column(&format!("{option} column"), name));
+/// Masks whatever would show a masked column's values: its partner, an expression that reads it,
+/// and the columns that are compared only as that expression. The expressions follow the source's
+/// stored columns, for each of which `is_paired` has a flag.
+fn spread_masks(
+    masked: &mut Marks,
+    pairs: &[Partners],
+    expressions: &[Inputs],
+    is_paired: &[bool],
+) {
+    let mut before = Marks::default();
+    while before != *masked {
+        before.clone_from(masked);
+        let [source, target] = &mut *masked;
+        for Partners { columns: [left, right], .. } in pairs {
+            source[*left] |= target[*right];
+            target[*right] |= source[*left];
         }
-        marks.iter_mut().flatten().zip(picked).for_each(|(mark, is_picked)| *mark |= is_picked);
-    }
-    Ok(marks)
-}
-
-fn named(sides: &[Side; 2], name: &str) -> Result<Marks> {
-    let known = sides.iter().flat_map(Side::columns).map(|column| column.name.as_str());
-    let fits = names::picker(name, known)?;
-    Ok(sides.each_ref().map(|side| side.columns().map(|column| fits(&column.name)).collect()))
-}
-
-/// A mask also covers the members of an object that it names, and an object that holds what it
-/// names. To hide too much does no harm.
-fn covered(sides: &[Side; 2], name: &str) -> Result<Marks> {
-    let paths = sides.each_ref().map(Side::paths);
-    let fits = names::picker(name, paths.iter().flatten().copied())?;
-    let is_within = |inner: &str, outer: &str| {
-        inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-    };
-    let mut marks = Marks::default();
-    for side in sides {
-        let meant: Vec<_> = paths[side.role].iter().filter(|path| fits(path)).collect();
-        let alike = if name.contains('*') { None } else { side.find_column(name)? };
-        for (index, Column { name: own, .. }) in side.columns().enumerate() {
-            let is_related = meant.iter().any(|path| is_within(path, own) || is_within(own, path));
-            marks[side.role].push(is_related || alike == Some(index));
+        let (stored, computed) = source.split_at_mut(is_paired.len());
+        for (Inputs { columns, has_others }, is_masked) in expressions.iter().zip(computed) {
+            *is_masked |=
+                columns.iter().any(|at| stored[*at]) || *has_others && stored.contains(&true);
+            columns.iter().for_each(|at| stored[*at] |= *is_masked && !is_paired[*at]);
         }
     }
-    Ok(marks)
 }

@@ -2,6 +2,7 @@
 //! the window.
 
 mod columns;
+mod marks;
 mod policies;
 mod template;
 mod untyped;
@@ -404,10 +405,10 @@ impl Field {
         let reading = &self.rule.readings[side];
         let plain =
             Reading { trim: false, fold_case: false, empty_is_null: false, ..reading.clone() };
-        let zoned =
-            self.rule.readings.iter().any(|own| {
-                matches!(own.ty.kind, concord_canon::Kind::Timestamp { zoned: true, .. })
-            });
+        let zoned = self.rule.readings.iter().any(|own| {
+            own.zone != concord_canon::Zone::UTC
+                || matches!(own.ty.kind, concord_canon::Kind::Timestamp { zoned: true, .. })
+        });
         let value = match plain.read(value) {
             Value::Timestamp { nanos, zoned: own } => {
                 Value::Timestamp { nanos, zoned: own || zoned }

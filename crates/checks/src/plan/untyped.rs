@@ -23,6 +23,8 @@ pub async fn settle(
         let kind = match (policies.compared_as(index), types.map(|ty| ty.is_untyped())) {
             (_, [false, false]) => continue,
             (Some(form), _) => form.kind(),
+            // Its digits are not those of a decimal number.
+            _ if types.iter().any(|ty| ty.bit_width().is_some()) => Kind::TEXT,
             (None, [true, false]) => types[TARGET].kind,
             (None, [false, true]) => types[SOURCE].kind,
             (None, [true, true]) => {

@@ -338,6 +338,14 @@ fn wall_clock_before_all_later(instant: i128, zone: Zone) -> i128 {
     later.fold(wall_clock(instant, zone), i128::min)
 }
 
+/// The wall clock at an instant, or later if the clocks have just gone back: rows were stamped with
+/// those times before.
+fn wall_clock_after_all_earlier(instant: i128, zone: Zone) -> i128 {
+    let minute = instant - instant.rem_euclid(60 * SECOND);
+    let earlier = (0..=120).map(|minutes| wall_clock(minute - minutes * 60 * SECOND - 1, zone));
+    earlier.fold(wall_clock(instant, zone), i128::max)
+}
+
 fn restriction(part: &Part, column: usize, bounds: &Bounds, clock: &Clock) -> Option<Restriction> {
     if bounds.iter().all(Option::is_none) {
         return None;
@@ -347,7 +355,8 @@ fn restriction(part: &Part, column: usize, bounds: &Bounds, clock: &Clock) -> Op
     let in_column = |which: usize| {
         let bound = bounds[which].clone()?;
         let Some(instant) = bound.as_nanos() else { return Some(bound) };
-        let local = [wall_clock_before_all_later, wall_clock][which](instant, zone);
+        let local =
+            [wall_clock_before_all_later, wall_clock_after_all_earlier][which](instant, zone);
         Some(match (pattern, ty.kind) {
             (Some(pattern), _) => Value::Text(pattern.format(time_of(local)?).into()),
             (_, Kind::Date) => Value::Date(local.div_euclid(DAY) as i64),

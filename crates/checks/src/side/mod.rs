@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use concord_canon::{Form, Kind, Zone};
 use concord_connectors::{Column, Index, TableInfo};
-use concord_error::{Error, Result, error};
+use concord_error::{Error, ErrorKind, Result, error};
 use concord_federation::adapter::Opening;
 use concord_federation::files::{self, TextOptions};
 use concord_federation::names::{self, Pattern};
@@ -154,7 +154,8 @@ impl Side {
         self.sources().into_iter().find(|source| source.egress == Egress::Hashes)
     }
 
-    /// A source's error quotes the value that it choked on. Cuts that out where values are hidden.
+    /// An error shows the value that it choked on, in quotes or as a number. Cuts it off there where
+    /// values are hidden.
     pub fn censor(&self, mut error: Error) -> Error {
         if self.has_masks {
             let adapted = self.parts.iter().filter(|part| part.local().is_some());
@@ -163,9 +164,19 @@ impl Side {
                 .fold(error, |error, own| without_record(error, &own));
         }
         let hides_values = self.has_masks || self.keeps_values().is_some();
-        match error.message.split_once(['"', '\'']) {
-            Some((start, _)) if hides_values && error.kind == concord_error::ErrorKind::Source => {
-                Error::new(error.kind, format!("{start}{}", crate::output::MASK))
+        let may_show_one = match error.kind {
+            ErrorKind::Source => true,
+            ErrorKind::InvalidData | ErrorKind::OutOfRange => !error.message.starts_with("file \""),
+            _ => false,
+        };
+        let text = &error.message;
+        let starts_a_value = |(at, own): &(usize, char)| {
+            let starts_a_word = text[..*at].trim_end_matches('-').ends_with([' ', '(', '[']);
+            matches!(own, '"' | '\'') || own.is_ascii_digit() && starts_a_word
+        };
+        match text.char_indices().find(starts_a_value) {
+            Some((at, _)) if hides_values && may_show_one => {
+                Error::new(error.kind, format!("{}{}", &text[..at], crate::output::MASK))
             }
             _ => error,
         }
@@ -186,7 +197,7 @@ impl Side {
 /// An error about a server's record shows its key or its value. One about a file gives a line.
 fn without_record(error: Error, source: &Source) -> Error {
     match error.kind {
-        concord_error::ErrorKind::InvalidData if !source.is_embedded() => {
+        ErrorKind::InvalidData if !source.is_embedded() => {
             error!(InvalidData, "a record cannot be read")
                 .with_hint("Without mask_columns, the error says which and why.")
         }

@@ -1,0 +1,57 @@
+//! PostgreSQL's arrays as JSON, for an array whose partner is JSON.
+
+/// `element` is the name of the elements' type. `None` for an array that does not start at 1, which
+/// has no counterpart.
+pub fn to_json(mut text: &str, element: &str) -> Option<String> {
+    let mut json = String::with_capacity(text.len());
+    text.starts_with('{').then_some(())?;
+    while let Some(first) = text.chars().next() {
+        text = match first {
+            '{' | '}' | ',' => {
+                json.push(if first == ',' {
+                    ','
+                } else if first == '{' {
+                    '['
+                } else {
+                    ']'
+                });
+                &text[1..]
+            }
+            '"' => {
+                let (item, rest) = unquote(&text[1..])?;
+                json += &spell(&item, element);
+                rest
+            }
+            _ => {
+                let (item, rest) = text.split_at(text.find([',', '}'])?);
+                json += &if item == "NULL" { "null".into() } else { spell(item, element) };
+                rest
+            }
+        };
+    }
+    Some(json)
+}
+
+/// The text up to the closing quote, and what follows that.
+fn unquote(text: &str) -> Option<(String, &str)> {
+    let (mut item, mut rest) = (String::new(), text.chars());
+    loop {
+        match rest.next()? {
+            '"' => return Some((item, rest.as_str())),
+            '\\' => item.push(rest.next()?),
+            other => item.push(other),
+        }
+    }
+}
+
+fn spell(item: &str, element: &str) -> String {
+    const NUMBERS: [&str; 6] =
+        ["smallint", "integer", "bigint", "numeric", "real", "double precision"];
+    let is_finite = item.ends_with(|last: char| last.is_ascii_digit());
+    match element {
+        "json" | "jsonb" => item.into(),
+        "boolean" => (item == "t").to_string(),
+        _ if NUMBERS.contains(&element) && is_finite => item.into(),
+        _ => serde_json::Value::from(item).to_string(),
+    }
+}
