@@ -189,7 +189,7 @@ impl Dialect for SqlServer {
         }
     }
 
-    /// [`Self::select`] takes the full stop off again where it selects a group.
+    /// [`Self::select`] takes the full stop off again where it selects such a text.
     fn exact_text(&self, operand: &str, _ty: &ColumnType) -> Option<String> {
         Some(format!("({}{EXACT_END}", long_text(operand)))
     }
@@ -224,6 +224,11 @@ impl Dialect for SqlServer {
                 false => name.clone(),
             };
             groups.push(name);
+        }
+        for column in query.columns.iter_mut().skip(query.grouped_columns) {
+            if let Some(bare) = column.strip_suffix(EXACT_END) {
+                *column = format!("{bare})");
+            }
         }
         if !named.is_empty() {
             let _ = write!(query.from, " CROSS APPLY (SELECT {}) concord_groups", named.join(", "));
@@ -275,5 +280,21 @@ impl Dialect for SqlServer {
 
     fn hashing(&self) -> Option<&dyn Hashing> {
         Some(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_group_is_selected_without_its_full_stop_in_a_query_of_single_rows_too() {
+        let dialect = SqlServer { utf8: true };
+        let group = dialect.exact_text("[c]", &column_type("nvarchar", 9, 0, 0)).unwrap();
+        let rows = Select { columns: vec![group], from: "t".into(), ..Select::default() };
+        assert_eq!(
+            dialect.select(&rows),
+            "SELECT (CAST([c] AS nvarchar(max))) AS concord_0 FROM t"
+        );
     }
 }
