@@ -18,7 +18,7 @@ use datafusion::prelude::SessionConfig;
 use crate::catalog::Catalog;
 use crate::limits::STACK_BYTES;
 use crate::monitoring::activity::Activity;
-use crate::plan::{ComparedLiterals, DATABASE, VIEW_SCHEMA, from_datafusion};
+use crate::plan::{DATABASE, Operands, Standard, VIEW_SCHEMA, from_datafusion};
 use crate::session::{Identity, Session};
 
 #[derive(Debug, Clone, Default)]
@@ -116,11 +116,9 @@ fn base_state(config: &EngineConfig) -> Result<SessionState> {
     let mut state = SessionStateBuilder::new()
         .with_config(options)
         .with_runtime_env(runtime.build_arc().map_err(from_datafusion)?)
-        .with_expr_planners(vec![Arc::new(ComparedLiterals)])
+        .with_expr_planners(vec![Arc::new(Operands)])
         .with_default_features()
-        .with_analyzer_rules(
-            [vec![Arc::new(ComparedLiterals) as _], Analyzer::new().rules].concat(),
-        )
+        .with_analyzer_rules([vec![Arc::new(Standard) as _], Analyzer::new().rules].concat())
         .with_type_planner(Arc::new(crate::plan::PostgresTypes))
         .with_query_planner(Arc::new(PushdownPlanner))
         .build();

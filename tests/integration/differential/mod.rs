@@ -3,11 +3,11 @@
 //! A seed gives a pair of places, a schema and two tables, and a case is one draw of options for
 //! them. `CONCORD_TEST_CASES` sets how many cases run, and `CONCORD_TEST_SEED` the first seed.
 
-mod joins;
 mod model;
 mod places;
 mod queries;
 mod reference;
+mod standard;
 mod trial;
 
 use std::collections::BTreeMap;

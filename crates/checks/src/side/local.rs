@@ -10,7 +10,7 @@ use concord_connectors::Batches;
 use concord_error::{Result, error};
 use concord_federation::adapter::{self, Dataset, OpenTable, Scan};
 use concord_federation::files::{self, FileTable, Sieve};
-use concord_federation::{Pinned, Source, from_datafusion, names};
+use concord_federation::{Grammar, Pinned, Source, from_datafusion, names};
 use concord_udfs::Cells;
 use datafusion::common::DFSchema;
 use datafusion::datasource::provider_as_source;
@@ -161,7 +161,8 @@ impl Local {
     /// Names find their columns as in the arguments of a check.
     async fn parse(&self, cx: &Context, text: &str, role: &str) -> Result<Expr> {
         let schema = self.sql_schema().await?;
-        let parsed = Parser::new(&GenericDialect).try_with_sql(text).and_then(|mut parser| {
+        let grammar = Grammar::new(&GenericDialect, text.len());
+        let parsed = Parser::new(&grammar).try_with_sql(text).and_then(|mut parser| {
             let parsed = parser.parse_expr()?;
             parser.expect_token(&Token::EOF).map(|_| parsed)
         });

@@ -18,6 +18,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::join_columns::{self, constraint, shares_columns};
 use super::labels::label;
 use super::postgres::call;
+use super::predicates::{equal, joined};
 use crate::syntax::{name_parts, normalize};
 
 /// A column that a `FROM` clause shows.
@@ -152,7 +153,10 @@ fn spell_joins(item: &mut TableWithJoins, tables: &mut Tables) -> Result<Vec<Col
         if let Some(shared @ (JoinConstraint::Using(_) | JoinConstraint::Natural)) =
             constraint(operator)
         {
-            *shared = all_equal(&pairs).map_or(JoinConstraint::None, JoinConstraint::On);
+            let tests: Vec<_> = pairs.iter().map(|[a, b]| equal(a.expr(), b.expr())).collect();
+            let always = || crate::Literal::Boolean(true).to_expr();
+            *shared =
+                JoinConstraint::On(joined(&tests, &BinaryOperator::And).unwrap_or_else(always));
         }
         left = match operator {
             JoinOperator::LeftSemi(_) | JoinOperator::LeftAnti(_) => left,
@@ -185,19 +189,6 @@ fn merge([left, right]: [Column; 2], operator: &JoinOperator) -> Column {
         _ => left.sources,
     };
     Column { name: left.name, sources, is_shared: true }
-}
-
-/// By halves, so that a join on many columns makes no deep tree.
-fn all_equal(pairs: &[[Column; 2]]) -> Option<Expr> {
-    let (left, op, right) = match pairs {
-        [] => return None,
-        [[left, right]] => (left.expr(), BinaryOperator::Eq, right.expr()),
-        _ => {
-            let (first, rest) = pairs.split_at(pairs.len() / 2);
-            (all_equal(first)?, BinaryOperator::And, all_equal(rest)?)
-        }
-    };
-    Some(Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) })
 }
 
 /// A name that another table has too stays ambiguous.

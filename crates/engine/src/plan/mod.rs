@@ -2,13 +2,16 @@
 //!
 //! Each query is planned on a state of its own, which holds its run and the rights in force.
 
+mod assertions;
 mod checks;
 mod functions;
 mod join_columns;
 mod joins;
 mod labels;
-mod literals;
+mod operands;
 mod postgres;
+mod predicates;
+mod standard;
 mod tables;
 
 use std::sync::Arc;
@@ -30,13 +33,15 @@ use crate::commands::view::View;
 use crate::limits::MAX_VIEW_DEPTH;
 use crate::syntax::parse_query;
 use crate::{Rows, Session, parameters, pg_type};
+use assertions::Assertions;
 use labels::Labels;
 
 pub use concord_federation::from_datafusion;
 pub use functions::functions;
 pub use labels::{implied_name, label};
-pub use literals::ComparedLiterals;
+pub use operands::Operands;
 pub use postgres::{PostgresTypes, arguments, function_name, unnamed};
+pub use standard::Standard;
 
 /// The one database that clients see, and the schema of saved objects and history.
 pub const DATABASE: &str = "concord";
@@ -67,7 +72,9 @@ impl Planner {
 
     async fn run_on_datafusion(&self, query: &ast::Statement) -> Result<Rows> {
         let (query, labels) = self.prepare(query.clone())?;
+        let assertions = Assertions::of(&query);
         let (state, plan) = self.plan(query).await?;
+        assertions.require_in(&state, &plan)?;
         let physical = state.create_physical_plan(&plan).await.map_err(from_datafusion)?;
         let batches = execute_stream(physical, state.task_ctx()).map_err(from_datafusion)?;
         let schema = labels.apply(&batches.schema());
@@ -138,6 +145,7 @@ impl Planner {
     fn prepare(&self, mut query: ast::Statement) -> Result<(ast::Statement, Labels)> {
         let labels = Labels::assign(&mut query);
         postgres::translate(&mut query, &self.session)?;
+        predicates::spell_out(&mut query);
         Ok((query, labels))
     }
 

@@ -1,6 +1,5 @@
 //! From text to statements: ours by their first words, and queries by sqlparser.
 
-mod budget;
 mod copy;
 mod query;
 mod words;

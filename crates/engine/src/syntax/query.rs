@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use concord_error::{Error, Result, error};
+use concord_federation::Grammar;
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Value, ValueWithSpan,
     Visit, Visitor,
@@ -15,7 +16,6 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::budget::Budgeted;
 use super::{Lexeme, Words, tokenize};
 use crate::limits::{
     MAX_EXPRESSION_DEPTH, MAX_NESTING, MAX_RELATIONS, MAX_SUBQUERY_DEPTH, too_deep,
@@ -47,7 +47,7 @@ pub(super) fn parse_tokens(lexemes: &[Lexeme]) -> Result<Statement> {
         token.token = Token::Placeholder(format!("${number}"));
     }
     let parse = |dialect| {
-        let dialect = Budgeted::new(dialect, tokens.len());
+        let dialect = Grammar::new(dialect, tokens.len());
         let parser = Parser::new(&dialect).with_recursion_limit(2 * MAX_NESTING + 10);
         let mut parser = parser.with_tokens_with_locations(tokens.clone());
         let statement = parser.parse_statement()?;

@@ -1,4 +1,4 @@
-//! Bounds the parser's work.
+//! The grammar of Concord's own SQL: sqlparser's, with a bound on its work and one fault mended.
 //!
 //! sqlparser reads a construct again, in another way, when it fails. Inside nested casts that
 //! doubles the time at each level, so one typing mistake could hold a thread for days.
@@ -13,12 +13,12 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 
 /// A dialect that gives up once it has begun too many expressions.
 #[derive(Debug)]
-pub struct Budgeted {
+pub struct Grammar {
     dialect: &'static dyn Dialect,
     steps_left: Cell<usize>,
 }
 
-impl Budgeted {
+impl Grammar {
     pub fn new(dialect: &'static dyn Dialect, tokens: usize) -> Self {
         Self { dialect, steps_left: Cell::new(10_000 + 10 * tokens) }
     }
@@ -31,10 +31,26 @@ macro_rules! pass_on {
 }
 
 /// Passes on each method that the generic or the PostgreSQL dialect overrides.
-impl Dialect for Budgeted {
+impl Dialect for Grammar {
     fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.steps_left.update(|steps| steps.saturating_sub(1));
         (self.steps_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+    }
+
+    /// sqlparser takes all that follows `IS DISTINCT FROM` for its operand, `AND` and `OR` included.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+        let test = match () {
+            _ if parser.parse_keywords(&[IS, DISTINCT, FROM]) => Expr::IsDistinctFrom,
+            _ if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) => Expr::IsNotDistinctFrom,
+            _ => return None,
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| test(left.clone().into(), right.into())))
     }
 
     fn dialect(&self) -> TypeId {

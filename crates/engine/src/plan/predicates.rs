@@ -1,0 +1,136 @@
+//! Spells out the conditions that DataFusion lacks or reads in its own way: those on row values, and
+//! `EXISTS` in a select list.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, GroupByExpr, Query, Select, SelectItem, SetExpr, Statement, TableFactor,
+    UnaryOperator, VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+pub fn spell_out(statement: &mut Statement) {
+    let _ = statement.visit(&mut Speller);
+}
+
+struct Speller;
+
+impl VisitorMut for Speller {
+    type Break = ();
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        select.projection.visit(&mut Counter { subqueries: 0 })
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Some(spelled) = by_fields(expr) {
+            *expr = Expr::Nested(Box::new(spelled));
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// To DataFusion a row is a struct, which is never NULL and equals another whatever its NULLs.
+fn by_fields(condition: &Expr) -> Option<Expr> {
+    let each = |row: &Expr, test: fn(Box<Expr>) -> Expr| {
+        let Expr::Tuple(fields) = row else { return None };
+        let tests: Vec<_> = fields.iter().map(|field| test(field.clone().into())).collect();
+        joined(&tests, &BinaryOperator::And)
+    };
+    let (equal, is_negated) = match condition {
+        Expr::IsNull(row) => return each(row, Expr::IsNull),
+        Expr::IsNotNull(row) => return each(row, Expr::IsNotNull),
+        Expr::BinaryOp { left, op: op @ (BinaryOperator::Eq | BinaryOperator::NotEq), right } => {
+            (equal_rows(left, right)?, *op == BinaryOperator::NotEq)
+        }
+        Expr::InList { expr, list, negated } => {
+            let tests = list.iter().map(|row| equal_rows(expr, row)).collect::<Option<Vec<_>>>()?;
+            (joined(&tests, &BinaryOperator::Or)?, *negated)
+        }
+        _ => return None,
+    };
+    let not = |expr| Expr::UnaryOp { op: UnaryOperator::Not, expr: Expr::Nested(expr).into() };
+    Some(if is_negated { not(equal.into()) } else { equal })
+}
+
+fn equal_rows(left: &Expr, right: &Expr) -> Option<Expr> {
+    let (Expr::Tuple(left), Expr::Tuple(right)) = (left, right) else { return None };
+    let tests: Vec<_> = left.iter().zip(right).map(|(a, b)| equal(a.clone(), b.clone())).collect();
+    joined(&tests, &BinaryOperator::And).filter(|_| left.len() == right.len())
+}
+
+pub fn equal(left: Expr, right: Expr) -> Expr {
+    Expr::BinaryOp { left: left.into(), op: BinaryOperator::Eq, right: right.into() }
+}
+
+/// By halves, so that many conditions make no deep tree.
+pub fn joined(conditions: &[Expr], op: &BinaryOperator) -> Option<Expr> {
+    if conditions.len() < 2 {
+        return conditions.first().cloned();
+    }
+    let (first, rest) = conditions.split_at(conditions.len() / 2);
+    let (left, right) = (joined(first, op)?.into(), joined(rest, op)?.into());
+    Some(Expr::Nested(Expr::BinaryOp { left, op: op.clone(), right }.into()))
+}
+
+/// Makes a count of each `EXISTS` outside subqueries.
+struct Counter {
+    subqueries: usize,
+}
+
+impl VisitorMut for Counter {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.subqueries += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.subqueries -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let (Expr::Exists { subquery, negated }, 0) = (&*expr, self.subqueries)
+            && let Some(counted) = counted(subquery, *negated)
+        {
+            *expr = counted;
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn counted(query: &Query, is_negated: bool) -> Option<Expr> {
+    let sign = if is_negated { "=" } else { ">" };
+    let template = format!("(SELECT count(*) FROM (SELECT 1) \"#rows\") {sign} 0");
+    let mut test = Parser::new(&GenericDialect).try_with_sql(&template).ok()?.parse_expr().ok()?;
+    let Expr::BinaryOp { left, .. } = &mut test else { return None };
+    let Expr::Subquery(count) = &mut **left else { return None };
+    let SetExpr::Select(select) = &mut *count.body else { return None };
+    match (plain_select(query), &mut select.from.first_mut()?.relation) {
+        // DataFusion cannot refer to the outer query from inside a derived table.
+        (Some(plain), _) => {
+            (select.from, select.selection) = (plain.from.clone(), plain.selection.clone())
+        }
+        (None, TableFactor::Derived { subquery, .. }) => (**subquery).clone_from(query),
+        _ => return None,
+    }
+    Some(Expr::Nested(test.into()))
+}
+
+/// Its `SELECT`, if that has a row for each one that passes its `WHERE`.
+fn plain_select(query: &Query) -> Option<&Select> {
+    let select = query.body.as_select()?;
+    let is_plain = |item: &SelectItem| match item {
+        SelectItem::UnnamedExpr(expr) => {
+            matches!(expr, Expr::Value(_) | Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+        }
+        other => matches!(other, SelectItem::Wildcard(_)),
+    };
+    let is_grouped = select.group_by != GroupByExpr::Expressions(Vec::new(), Vec::new());
+    let is_cut = query.limit_clause.is_some() || query.fetch.is_some() || select.qualify.is_some();
+    let has_more = is_grouped || is_cut || select.having.is_some() || query.with.is_some();
+    (!has_more && select.projection.iter().all(is_plain)).then_some(select)
+}
