@@ -19,6 +19,8 @@ pub struct TableInfo {
     pub estimated_rows: Option<u64>,
     /// A snapshot does not cover it, as with MyISAM or a foreign table.
     pub outside_snapshots: bool,
+    /// Its rows are also another table's. A schema's description has it only if that one is elsewhere.
+    pub is_partition: bool,
     /// Why the login may not see all of the data, such as row-level security.
     pub warnings: Vec<String>,
     /// The columns that the engine computes from others, and that cannot be written.
@@ -53,6 +55,7 @@ impl TableInfo {
             indexes: Vec::new(),
             estimated_rows: None,
             outside_snapshots: false,
+            is_partition: false,
             warnings: Vec::new(),
             generated: Vec::new(),
             identity_override: None,

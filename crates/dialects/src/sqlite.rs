@@ -1,8 +1,9 @@
 //! SQLite. Any column can hold any value, and the file is already here, so nothing but projections,
 //! users' filters and row counts are left to it.
 
-use concord_canon::{ColumnType, Kind, Value};
+use concord_canon::{ColumnType, Kind, Value, number};
 
+use crate::dialect::has_exact_text;
 use crate::{Dialect, Hashing, quote_with};
 
 #[derive(Debug)]
@@ -102,9 +103,25 @@ impl Dialect for Sqlite {
         Some(format!("CAST({operand} AS TEXT) COLLATE BINARY"))
     }
 
+    /// A column with no type holds what is read as this text in up to three ways.
+    fn has_text(&self, operand: &str, value: &Value<'_>, ty: &ColumnType) -> Option<String> {
+        if ty.kind != Kind::Other {
+            return has_exact_text(self, operand, value, ty);
+        }
+        let (text, mut ways) = (value.text()?, vec![self.literal(value, ty)?]);
+        let is_finite = text.ends_with(|c: char| c.is_ascii_digit());
+        ways.extend(number::parse(&text).filter(|own| *own == text && is_finite).map(Into::into));
+        let bytes = text.strip_prefix("\\x").filter(|digits| hex::decode(digits).is_ok());
+        ways.extend(bytes.map(|digits| format!("X'{digits}'")));
+        Some(format!("{operand} COLLATE BINARY IN ({})", ways.join(", ")))
+    }
+
+    /// A column can take any of the three names of a row's number.
     fn delete_some(&self, table: &str, condition: &str, count: u64) -> Option<String> {
-        let some = format!("SELECT rowid FROM {table} WHERE {condition} LIMIT {count}");
-        Some(format!("DELETE FROM {table} WHERE rowid IN ({some})"))
+        let is_free = |name: &&str| !condition.to_lowercase().contains(&self.quote_name(name));
+        let id = ["_rowid_", "rowid", "oid"].into_iter().find(is_free)?;
+        let some = format!("SELECT {id} FROM {table} WHERE {condition} LIMIT {count}");
+        Some(format!("DELETE FROM {table} WHERE {id} IN ({some})"))
     }
 
     fn hashing(&self) -> Option<&dyn Hashing> {

@@ -137,12 +137,23 @@ impl Verdicts {
         let left_out = self.left_out.iter().map(|(status, count)| {
             CheckResult::new(check, *status, format!("{count} more rows have this status."))
         });
+        let is_cut =
+            self.evidence.iter().any(|each| each.check_name == "diff" && each.more_differences);
+        let has_failed = match self.kind {
+            QueryKind::Differences => rows > 0,
+            _ => self.results.len() > self.passes,
+        };
         let whole = match (outcome, self.kind) {
             (Err(error), _) => Some(self.result_of_error(error)),
+            _ if is_cut && !has_failed => {
+                let summary = "max_diffs cut the differences short.";
+                Some(CheckResult {
+                    more_differences: true,
+                    ..CheckResult::new(check, Status::Error, summary)
+                })
+            }
             (Ok(()), QueryKind::Differences) => {
-                let is_cut = self.evidence.iter().any(|each| each.more_differences);
                 let (status, summary) = match rows {
-                    0 if is_cut => (Status::Error, "max_diffs cut the differences short.".into()),
                     0 => (Status::Pass, "No differences.".into()),
                     1 => (Status::Fail, "1 row of differences.".into()),
                     _ => (Status::Fail, format!("{rows} rows of differences.")),
@@ -320,7 +331,10 @@ fn result_of(check: &str, mut record: Record) -> CheckResult {
         column_name: record.remove("column_name").or_else(|| record.get("source_column").cloned()),
         ..CheckResult::default()
     };
-    let status = record.remove("status");
+    let status = record
+        .extract_if(.., |name, _| name.eq_ignore_ascii_case("status"))
+        .last()
+        .map(|(_, status)| status);
     match status.as_deref().and_then(Status::parse) {
         Some(status) => result.status = status,
         None => {

@@ -91,3 +91,13 @@ async fn only_the_row_that_was_dropped_is_reported() {
         _ = async { tokio::join!(write(&pg, log), replicate(&my, entries)) } => unreachable!(),
     }
 }
+
+#[tokio::test]
+async fn a_row_that_goes_without_ever_reaching_the_target_is_noted() {
+    let tables = "CREATE TABLE a (v text); INSERT INTO a VALUES ('x'); CREATE TABLE b (v text)";
+    let pg = Database::with(Kind::Postgres, tables).await;
+    let concord = Concord::over(&[("pg", &pg)]).await;
+    let verdict =
+        concord.recheck_around("'pg.a', 'pg.b'", pg.execute("UPDATE a SET v = 'y'")).await;
+    assert!(verdict["notes"].contains("1 row in flight had gone from both sides"), "{verdict:?}");
+}

@@ -290,3 +290,21 @@ async fn sqlite_finds_a_key_in_any_usual_spelling() {
     lite.execute(&concord.lines(repair).await.concat()).await;
     assert_eq!(concord.lines("SELECT v FROM lite.t").await, ["1"]);
 }
+
+#[tokio::test]
+async fn sqlites_untyped_values_and_its_column_named_rowid_are_left_whole() {
+    let tables = "CREATE TABLE a (rowid int, v text); INSERT INTO a VALUES (1, 'a');
+        CREATE TABLE b (rowid int, v text); INSERT INTO b VALUES (1, 'a'), (1, 'b');
+        CREATE TABLE c (k PRIMARY KEY, v); INSERT INTO c VALUES (x'61', 1), (0.30000000000000004, 2), (7, 5), (8, x'00ff');
+        CREATE TABLE d (k PRIMARY KEY, v); INSERT INTO d VALUES (x'61', 1), (0.30000000000000004, 2), ('a', 3), (0.3, 4), (x'62', 6)";
+    let lite = Database::with(Kind::Sqlite, tables).await;
+    let concord = Concord::over(&[("lite", &lite)]).await;
+    for sides in ["'lite.a', 'lite.b'", "'lite.c', 'lite.d'"] {
+        let statements =
+            concord.lines(&format!("SELECT statement FROM reconcile_repair({sides})")).await;
+        lite.execute(&statements.join("\n")).await;
+    }
+    assert_eq!(concord.lines("SELECT v FROM lite.b").await, ["a"]);
+    let left = "SELECT * FROM native_query('lite', 'SELECT typeof(k), quote(v) FROM d ORDER BY v')";
+    assert_eq!(concord.lines(left).await, ["blob|1", "real|2", "integer|5"]);
+}

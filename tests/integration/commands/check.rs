@@ -20,6 +20,7 @@ async fn check(script: &str, flags: &[&str]) -> Output {
 #[tokio::test]
 async fn the_exit_status_follows_from_the_checks() {
     let (pass, fail) = ("RECONCILE db.s WITH db.same", "RECONCILE db.s WITH db.t");
+    let cut = "reconcile_diff('db.s', 'db.t', key => 'v', max_diffs => 1) WHERE row_key LIKE '%z%'";
     for (script, status, shown) in [
         (pass.to_owned(), 0, "3 checks: 3 passed"),
         (format!("{fail}; {pass}"), 1, "6 checks: 5 passed, 1 failed"),
@@ -49,6 +50,14 @@ async fn the_exit_status_follows_from_the_checks() {
         (format!("{pass}; SELECT NULL AS status"), 2, "unknown status NULL"),
         ("SELECT recon_assert(count(*) = 2, 'two rows') FROM db.s".into(), 0, "1 passed"),
         ("SELECT recon_assert(count(*) = 3, 'three rows') FROM db.s".into(), 1, "three rows"),
+        ("SELECT recon_assert(NOT EXISTS (SELECT * FROM db.s EXCEPT ALL SELECT * FROM db.t), 'lost')".into(), 1, "lost"),
+        ("SELECT count(*) FROM (SELECT recon_assert(id = 9, 'nine') FROM db.s) s".into(), 2, "never be evaluated"),
+        ("WITH unused AS (SELECT recon_assert(false, 'a')) SELECT recon_assert(true, 'b')".into(), 2, "\"a\" would never"),
+        ("SELECT * FROM (SELECT recon_assert(id < 9, 'id ' || id) FROM db.s) s".into(), 0, "holds"),
+        (format!("{pass}; SELECT 'fail' AS \"STATUS\""), 1, "1 failed"),
+        (format!("SELECT * FROM {cut}"), 2, "max_diffs cut"),
+        (format!("SELECT recon_assert(count(*) = 0, 'none') FROM {cut}"), 2, "max_diffs cut"),
+        (format!("SELECT CASE count(*) WHEN 0 THEN 'pass' END AS status FROM {cut}"), 2, "max_diffs cut"),
     ] {
         let output = check(&script, &[]).await;
         assert_eq!(output.status, Some(status), "{script}: {output:?}");

@@ -168,3 +168,19 @@ async fn a_long_file_is_read_as_the_csv_crate_wrote_it() {
     let sql = format!("SELECT max(text) FROM {}", desk.write("late.csv", late));
     assert_eq!(desk.concord.lines(&sql).await, ["€"]);
 }
+
+#[tokio::test]
+async fn rows_of_numbers_are_not_taken_for_titles() {
+    let desk = Desk::new().await;
+    let file = desk.write("two.csv", "id,qty\n1,5\n2,6\n\nsku,name,price\na,b,1\nc,d,2\n");
+    desk.refuses(&format!("{file}, {file}"), &["line 2 looks like data", "header_row: 5"]).await;
+    desk.same(&format!("{file}, {file}, header_row => 5")).await;
+}
+
+#[tokio::test]
+async fn a_filter_may_go_on_after_is_distinct_from() {
+    let desk = Desk::new().await;
+    let file = desk.write("t.csv", "id,v\n1,a\n2,b\n3,\n");
+    let arguments = format!("{file}, {file}, filter => 'v IS NOT DISTINCT FROM ''a'' OR id = 3'");
+    assert_eq!(desk.content(&arguments).await.int("source_rows"), 2);
+}

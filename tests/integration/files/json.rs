@@ -25,7 +25,7 @@ async fn every_layout_of_json_is_the_same_table() {
         (
             "api.json",
             format!(r#"{{"n": 3, "tags": ["a"], "data": {array}, "next": null}}"#).into(),
-            "in \"data\"",
+            "in \"data\"; not read: \"n\", \"tags\", \"next\"",
         ),
     ] {
         let notes = desk.same(&format!("'pg.people', {}", desk.write(name, content))).await;

@@ -76,12 +76,17 @@ async fn a_diff_that_max_diffs_cut_is_marked_and_never_passes() {
     concord
         .execute(&format!(
             "CREATE MONITOR m SCHEDULE '1 day' CHECK whole AS ({two}), CHECK cut AS ({one}),
-               CHECK sifted AS ({one} WHERE kind = 'extra');
+               CHECK sifted AS ({one} WHERE kind = 'extra'),
+               CHECK asserted AS (SELECT recon_assert(count(*) = 0, 'none') FROM ({one}) d WHERE kind = 'extra'),
+               CHECK shouted AS (SELECT 'fail' AS \"STATUS\");
              RUN MONITOR m"
         ))
         .await;
     let results = "SELECT status, more_differences FROM concord.results ORDER BY result_id";
-    assert_eq!(concord.lines(results).await, ["fail|false", "fail|true", "error|true"]);
+    assert_eq!(
+        concord.lines(results).await,
+        ["fail|false", "fail|true", "error|true", "error|true", "fail|false"]
+    );
     assert_contains(&concord.error(&diff(0)).await.message, &["max_diffs", "from 1"]);
 }
 

@@ -311,6 +311,10 @@ impl Content {
             let rows = counted(rechecked.restless as u64, "row");
             self.notes.push(format!("{rows} in flight changed on both sides during every wait, and could not be compared"));
         }
+        if rechecked.vanished > 0 {
+            let rows = counted(rechecked.vanished as u64, "row");
+            self.notes.push(format!("{rows} in flight had gone from both sides or from their filters, and could not be compared"));
+        }
         self.snapshots.extend(rechecked.accesses.iter().flat_map(Access::snapshots));
         Ok((rechecked.accesses, rechecked.differing))
     }

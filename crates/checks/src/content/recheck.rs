@@ -43,6 +43,8 @@ pub struct Rechecked {
     pub settled: Vec<KeyRows>,
     /// How many of the settled keys never stood still for long enough to be compared.
     pub restless: usize,
+    /// How many left the source, and are not in the target either, which may never have had them.
+    pub vanished: usize,
 }
 
 struct Watched {
@@ -70,6 +72,7 @@ pub async fn recheck(
         is_restless: true,
     };
     let (mut watched, mut settled) = (Vec::from_iter(keys.into_iter().map(watch)), Vec::new());
+    let mut vanished = 0;
     for _ in 0..MOST_WAITS {
         Access::release(accesses).await;
         comparison.cx.run.progress.begin("waiting to read the differing rows again", 0);
@@ -80,6 +83,8 @@ pub async fn recheck(
         let (looks, mut is_changing) = (read_again(scheme, &accesses, &keys).await?, false);
         for (mut key, now) in std::mem::take(&mut watched).into_iter().zip(looks) {
             let moved = [SOURCE, TARGET].map(|side| key.last.totals[side] != now.totals[side]);
+            let nothing = Total::default();
+            vanished += usize::from(now.totals == [nothing; 2] && !key.versions.contains(&nothing));
             key.versions.push(now.totals[SOURCE]);
             if key.versions.contains(&now.totals[TARGET]) {
                 settled.push(key.first);
@@ -96,5 +101,5 @@ pub async fn recheck(
     let restless = watched.iter().filter(|key| key.is_restless).count();
     settled.extend(watched.extract_if(.., |key| key.is_restless).map(|key| key.first));
     let differing = watched.into_iter().map(|key| key.last).collect();
-    Ok(Rechecked { accesses, differing, settled, restless })
+    Ok(Rechecked { accesses, differing, settled, restless, vanished })
 }

@@ -1,5 +1,6 @@
 //! Pairs up the tables of two schemas or two sources, from metadata that is fetched in bulk.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use concord_canon::{SOURCE, TARGET};
@@ -52,7 +53,10 @@ impl Matching {
         );
         let mut scopes = [source.map_err(blame(SOURCE))?, target.map_err(blame(TARGET))?];
         if !scopes.iter().all(|scope| scope.is_whole_source) {
-            scopes.iter_mut().for_each(|scope| scope.schemas.truncate(1));
+            for scope in &mut scopes {
+                scope.schemas.truncate(1);
+                scope.is_whole_source = false;
+            }
         }
         let asked_for = call.options.list("tables");
         let (mut matches, mut fitted) = (Vec::new(), vec![false; asked_for.len()]);
@@ -121,8 +125,14 @@ impl Scope {
             info: Arc::new(info),
             source: Arc::clone(source),
         };
-        let mut tables: Vec<_> =
-            source.describe_schema(schema).await?.into_iter().map(table).collect();
+        let is_wanted = |info: &TableInfo| !(info.is_partition && self.is_whole_source);
+        let mut tables: Vec<_> = source
+            .describe_schema(schema)
+            .await?
+            .into_iter()
+            .filter(is_wanted)
+            .map(table)
+            .collect();
         tables.sort_by(|a, b| a.label.cmp(&b.label));
         Ok(tables)
     }
@@ -203,8 +213,13 @@ async fn pair_up(
     };
     let wanted: Vec<_> = sources.iter().zip(&saved).map(wanted).collect();
     let available: Vec<_> = targets.iter().map(|table| table.info.entry.name.as_str()).collect();
-    let partners =
-        names::pair_up(&wanted.iter().map(String::as_str).collect::<Vec<_>>(), &available, "table");
+    let is_led = |at: usize| !saved[at].is_empty() || wanted[at] != sources[at].info.entry.name;
+    let partners = partners_of(&wanted, is_led, &available);
+    let ignored_sources: Vec<_> = sources
+        .iter()
+        .map(|own| own.info.entry.name.clone())
+        .filter(|name| ignored.iter().any(|fits| fits(name)))
+        .collect();
 
     let (mut matches, mut is_taken) = (Vec::new(), vec![false; targets.len()]);
     for ((source, saved), by_name) in sources.into_iter().zip(saved).zip(partners) {
@@ -228,10 +243,44 @@ async fn pair_up(
         }
         // A view holds no data of its own, so it counts only beside a table or when it is asked for.
         let holds_data = found.saved.is_some() || entries().any(|entry| !entry.is_view);
-        let is_ignored = entries().any(|entry| ignored.iter().any(|fits| fits(&entry.name)));
+        // A name means the source's table first, and not a namesake that another is paired with.
+        let [source, target] =
+            found.tables.each_ref().map(|own| own.as_ref().map(|own| &own.info.entry.name));
+        let means_another = |name: &str| {
+            source.is_some()
+                && matches!(
+                    names::find(name, ignored_sources.iter().map(String::as_str), "table"),
+                    Ok(Some(_))
+                )
+        };
+        let is_ignored = source.is_some_and(|name| ignored_sources.contains(name))
+            || target
+                .is_some_and(|name| ignored.iter().any(|fits| fits(name)) && !means_another(name));
         (is_asked_for || (only.is_empty() && holds_data)) && !is_ignored
     });
     Ok(matches)
+}
+
+/// The place of each wanted name among the available. The tables that a pair or a mapping has led to
+/// a name choose first.
+fn partners_of(
+    wanted: &[String],
+    is_led: impl Fn(usize) -> bool,
+    available: &[&str],
+) -> Vec<Result<Option<usize>>> {
+    let (mut partners, mut free) =
+        (vec![Ok(None); wanted.len()], Vec::from_iter(0..available.len()));
+    for led in [true, false] {
+        let choosers: Vec<_> = (0..wanted.len()).filter(|at| is_led(*at) == led).collect();
+        let names: Vec<_> = choosers.iter().map(|at| wanted[*at].as_str()).collect();
+        let offered: Vec<_> = free.iter().map(|at| available[*at]).collect();
+        for (at, partner) in choosers.into_iter().zip(names::pair_up(&names, &offered, "table")) {
+            partners[at] = partner.map(|place| place.map(|place| free[place]));
+        }
+        let taken: HashSet<_> = partners.iter().flatten().flatten().collect();
+        free.retain(|at| !taken.contains(at));
+    }
+    partners
 }
 
 /// The table that a side of a saved pair names, if it is one of these, which share a schema.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_stream::try_stream;
 use concord_canon::calendar::{DAY, SECOND};
-use concord_canon::{Form, Kind, Reading, SOURCE, TARGET, Value, Zone};
+use concord_canon::{ColumnType, Form, Kind, Reading, SOURCE, TARGET, Value, Zone, number};
 use concord_connectors::TableInfo;
 use concord_dialects::Dialect;
 use concord_error::{Result, error};
@@ -253,6 +253,19 @@ fn for_target(source: &Reading, field: &Field, value: Value<'static>) -> Option<
     let kind = target.ty.kind;
     if target.ty.empty_is_null && matches!(&value, Value::Text(text) if text.is_empty()) {
         return Some(Value::Null);
+    }
+    let has_no_type = |ty: &ColumnType| ty.loose && ty.kind == Kind::Other;
+    match &value {
+        Value::Number(_) | Value::Float { .. } if has_no_type(&target.ty) => return Some(value),
+        // SQLite's numbers and bytes are read as text, which is not how to write them.
+        Value::Text(text) if has_no_type(&target.ty) && has_no_type(&source.ty) => {
+            if text.starts_with("\\x") {
+                return None;
+            } else if number::parse(text).is_some_and(|own| own == *text) {
+                return Some(Value::Number(text.clone()));
+            }
+        }
+        _ => {}
     }
     let keeps_text = kind.is_textual() || kind == Kind::Json;
     let is_as_written =

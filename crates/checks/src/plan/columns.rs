@@ -108,7 +108,14 @@ impl Columns {
             }
         }
         for pair in &mut pairs {
-            pair.ignored = [SOURCE, TARGET].iter().any(|side| ignored[*side][pair.columns[*side]]);
+            // A name means the source's column first, and not a namesake that another is mapped to.
+            let [source, target] = pair.columns;
+            let namesake =
+                sides[SOURCE].find_column(&sides[TARGET].column(target).name).ok().flatten();
+            let means_another = namesake.is_some_and(|at| {
+                ignored[SOURCE][at] && sides[SOURCE].column(at).name != pair.name
+            });
+            pair.ignored = ignored[SOURCE][source] || ignored[TARGET][target] && !means_another;
         }
         pairs.sort_by_key(|pair| pair.columns);
         spread_masks(&mut masked, &pairs, &expressions, &taken[SOURCE]);

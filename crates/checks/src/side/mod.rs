@@ -278,10 +278,14 @@ async fn matching_tables(
             .collect();
         schemas.dedup();
     }
-    let mut tables = Vec::new();
+    let (mut tables, has_many) = (Vec::new(), schemas.len() > 1);
     for schema in schemas {
         let described = source.describe_schema(&schema).await?;
-        tables.extend(described.into_iter().filter(|table| pattern.fits(&table.entry.name)));
+        // Its parent, in another schema, may be a shard too.
+        let fits = |table: &TableInfo| {
+            pattern.fits(&table.entry.name) && !(table.is_partition && has_many)
+        };
+        tables.extend(described.into_iter().filter(fits));
     }
     Ok(tables)
 }

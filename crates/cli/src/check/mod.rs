@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use concord_engine::{EngineConfig, Outcome, Statement};
+use concord_engine::{EngineConfig, Outcome, RunContext, Statement};
 use concord_error::{Error, Result, error};
 
 use crate::output::record::Record;
@@ -97,11 +97,29 @@ async fn run_script(
 }
 
 async fn run_statement(runner: &Runner, statement: &Statement, name: &str) -> Result<Vec<Case>> {
-    let started = Instant::now();
     let run = Arc::new(runner.session.new_run());
-    let mut running = runner.start(statement, Arc::clone(&run)).await?;
+    let cases = judge(runner, statement, name, &run).await?;
+    let is_cut =
+        run.take_evidence().iter().any(|seen| seen.check_name == "diff" && seen.more_differences);
+    if is_cut && !cases.is_empty() && cases.iter().all(|case| case.status <= Status::Pass) {
+        return Err(error!(
+            LimitExceeded,
+            "max_diffs cut the differences short, so the query cannot pass"
+        ));
+    }
+    Ok(cases)
+}
+
+async fn judge(
+    runner: &Runner,
+    statement: &Statement,
+    name: &str,
+    run: &Arc<RunContext>,
+) -> Result<Vec<Case>> {
+    let started = Instant::now();
+    let mut running = runner.start(statement, Arc::clone(run)).await?;
     let Outcome::Rows(rows) = &running.outcome else { return Ok(Vec::new()) };
-    if rows.schema().column_with_name("status").is_some() {
+    if rows.schema().fields().iter().any(|own| own.name().eq_ignore_ascii_case("status")) {
         let (_, records) = drain(&mut running, usize::MAX).await?;
         let share = started.elapsed() / records.len().max(1) as u32;
         return records.iter().map(|record| Case::of_verdict(record, name, share)).collect();
@@ -133,7 +151,13 @@ async fn drain(running: &mut Running, keep: usize) -> Result<(u64, Vec<Record>)>
 /// A row of any shape, as `name: value` for each cell that is not NULL.
 fn describe(record: &Record) -> String {
     let cell = |name: &String| Some(format!("{name}: {}", cut(&record.text(name)?, 200)));
-    record.0.keys().filter(|name| *name != "status").filter_map(cell).collect::<Vec<_>>().join(", ")
+    record
+        .0
+        .keys()
+        .filter(|name| !name.eq_ignore_ascii_case("status"))
+        .filter_map(cell)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl Case {

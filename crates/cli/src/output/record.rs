@@ -37,6 +37,7 @@ impl Record {
     }
 
     pub fn status(&self) -> Result<Status> {
-        Status::parse(self.text("status").as_deref())
+        let column = self.0.keys().filter(|name| name.eq_ignore_ascii_case("status")).max();
+        Status::parse(column.and_then(|name| self.text(name)).as_deref())
     }
 }

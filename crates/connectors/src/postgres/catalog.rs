@@ -24,6 +24,10 @@ const BASE_TYPE: &str = "CROSS JOIN LATERAL (
     SELECT t.typname::text, modifier::text, t.typtype::text, format_type(id, modifier)
     FROM chain JOIN pg_type t ON t.oid = id AND t.typtype <> 'd') base";
 
+const HAS_NO_PARENT_BESIDE_IT: &str = "(NOT c.relispartition OR NOT EXISTS (
+    SELECT FROM pg_partition_ancestors(c.oid) above JOIN pg_class parent ON parent.oid = above.relid
+    WHERE parent.oid <> c.oid AND parent.relnamespace = c.relnamespace))";
+
 /// A partition is left out: its rows are its parent's.
 pub async fn list_tables(session: &mut dyn Connection) -> Result<Vec<TableEntry>> {
     let sql = format!(
@@ -43,19 +47,20 @@ pub async fn describe(
 ) -> Result<Vec<TableInfo>> {
     let literal = |name: &str| quote_with('\'', &name.replace('\0', ""));
     let which =
-        table.map_or("NOT c.relispartition".into(), |t| format!("c.relname = {}", literal(t)));
+        table.map_or(HAS_NO_PARENT_BESIDE_IT.into(), |t| format!("c.relname = {}", literal(t)));
     let chosen = format!("{IS_TABLE_OR_VIEW} AND n.nspname = {} AND {which}", literal(schema));
 
     let mut tables = BTreeMap::new();
     let sql = format!(
         "SELECT c.relname::text, c.relkind::text, c.reltuples::int8::text,
-           row_security_active(c.oid)::text FROM {RELATIONS} WHERE {chosen}"
+           row_security_active(c.oid)::text, c.relispartition::text FROM {RELATIONS} WHERE {chosen}"
     );
-    for [name, kind, rows, secured] in records(session.query(&sql)).await? {
+    for [name, kind, rows, secured, is_partition] in records(session.query(&sql)).await? {
         let entry = TableEntry { schema: schema.into(), name: name.clone(), is_view: kind == "v" };
         let mut table = TableInfo::new(entry);
         table.estimated_rows = rows.parse().ok().filter(|_| kind != "v");
         table.outside_snapshots = kind == "f";
+        table.is_partition = is_partition == "true";
         if secured == "true" {
             table.warnings.push("row-level security may be hiding rows from this login".into());
         }

@@ -128,7 +128,8 @@ async fn rows_of(session: &Session, query: &Statement, run: &Arc<RunContext>) ->
 }
 
 fn kind_of(session: &Session, query: &Statement, schema: &Schema) -> Result<QueryKind> {
-    match schema.fields().iter().filter(|field| field.name() == "status").count() {
+    match schema.fields().iter().filter(|field| field.name().eq_ignore_ascii_case("status")).count()
+    {
         0 if query.asserts() => Ok(QueryKind::Assertion),
         0 if session.reports_differences(query) => Ok(QueryKind::Differences),
         0 => Err(error!(InvalidArgument, "the query has no \"status\" column").with_hint(

@@ -154,6 +154,19 @@ impl Layout {
                     "Give header_row: {line} if it is the header, 0 if there is none."
                 )));
         }
+        let is_numbers = |row: &&Row| {
+            row.filled() > 0 && row.texts().all(|text| look_as_name(text) == Look::Number)
+        };
+        if let Some(Row { line, .. }) =
+            rows[..at].iter().find(is_numbers).filter(|_| given.is_none())
+        {
+            let header = header.line;
+            return Err(error!(
+                Ambiguous,
+                "{noun} {line} looks like data, but is above what looks like the header"
+            )
+            .with_hint(format!("Give header_row: {header} if the table starts there.")));
+        }
         let below = rows[at + 1..].iter().filter(|row| row.filled() > 0);
         let mut known = HashSet::new();
         for position in 0..header.width() {

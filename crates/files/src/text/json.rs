@@ -44,19 +44,30 @@ impl TextFile {
     ) -> Result<Self> {
         let encoding = options.encoding()?;
         let mut json = Json { object, encoding, wrapper: None, keys: Keys::default() };
+        let mut beside = Vec::new();
         if may_be_wrapped {
-            json.wrapper = json.find_wrapper(options.sheet(), stop)?;
+            json.wrapper = json.find_wrapper(options.sheet(), &mut beside, stop)?;
         }
         let (mut keys, mut surveyor) =
             (Keys::default(), Surveyor::new(options, reach.is_glance, stop));
         let remarks = json.each_row(&mut keys, &mut |row, names| surveyor.add(row, names))?;
         let survey = surveyor.finish(keys.names.len(), remarks).into();
-        let notes = json.wrapper.iter().map(|key| format!("the rows are in \"{key}\"")).collect();
+        let note = |key: &String| {
+            let others: Vec<_> =
+                beside.iter().filter(|own| *own != key).map(String::as_str).collect();
+            match others[..] {
+                [] => format!("the rows are in \"{key}\""),
+                _ => format!("the rows are in \"{key}\"; not read: \"{}\"", others.join("\", \"")),
+            }
+        };
+        let notes = json.wrapper.iter().map(note).collect();
         let ty = ColumnType { loose: true, ..ColumnType::new(Kind::TEXT, ColumnType::JSON_VALUE) };
         let file = Self::new(keys.names.clone(), Json { keys, ..json }, options);
         Ok(Self { ty, notes, survey, ..file })
     }
 }
+
+const MOST_KEYS_IN_A_NOTE: usize = 20;
 
 impl Rows for Json {
     fn read(&self, visit: Visit<'_>) -> Result<Remarks> {
@@ -69,7 +80,13 @@ impl Json {
         Decoded::new(self.object.stream(1), self.encoding).map(Scanner)
     }
 
-    fn find_wrapper(&self, wanted: Option<&str>, stop: &Stop) -> Result<Option<String>> {
+    /// Fills `keys` with the first of those of the file's one object.
+    fn find_wrapper(
+        &self,
+        wanted: Option<&str>,
+        keys: &mut Vec<String>,
+        stop: &Stop,
+    ) -> Result<Option<String>> {
         let (mut scanner, mut tables) = (self.scanner()?, Vec::<String>::new());
         if scanner.peek()? != Some(b'{') {
             return Ok(None);
@@ -80,6 +97,7 @@ impl Json {
                 has_rows |= first == b'{';
                 stop.check()
             })?;
+            keys.extend((keys.len() < MOST_KEYS_IN_A_NOTE).then(|| key.clone()));
             tables.extend(has_rows.then_some(key));
             Ok(true)
         })?;
