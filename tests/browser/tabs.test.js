@@ -39,7 +39,6 @@ async function compare(name, table) {
   await open(`/${name}`);
   await choose(`shop.${table}`, `dw.${table}`);
   await card("Columns").waitFor();
-  await loaded();
 }
 
 step("with nothing saved, each page says what to do", async () => {
