@@ -5,16 +5,12 @@
 pub fn to_json(mut text: &str, element: &str) -> Option<String> {
     let mut json = String::with_capacity(text.len());
     text.starts_with('{').then_some(())?;
+    let comma = if element == "box" { ';' } else { ',' };
+    let marks = [('{', '['), ('}', ']'), (comma, ',')];
     while let Some(first) = text.chars().next() {
         text = match first {
-            '{' | '}' | ',' => {
-                json.push(if first == ',' {
-                    ','
-                } else if first == '{' {
-                    '['
-                } else {
-                    ']'
-                });
+            _ if let Some((_, mark)) = marks.iter().find(|(own, _)| *own == first) => {
+                json.push(*mark);
                 &text[1..]
             }
             '"' => {
@@ -23,7 +19,7 @@ pub fn to_json(mut text: &str, element: &str) -> Option<String> {
                 rest
             }
             _ => {
-                let (item, rest) = text.split_at(text.find([',', '}'])?);
+                let (item, rest) = text.split_at(text.find([comma, '}'])?);
                 json += &if item == "NULL" { "null".into() } else { spell(item, element) };
                 rest
             }

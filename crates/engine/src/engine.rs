@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use concord_error::Result;
 use concord_federation::cluster::{Cluster, Worker};
+use concord_federation::standard::{Flags, Standard};
 use concord_federation::{PushdownPlanner, Sources};
 use concord_monitors::{Monitors, system_clock};
 use concord_store::Store;
@@ -18,7 +19,7 @@ use datafusion::prelude::SessionConfig;
 use crate::catalog::Catalog;
 use crate::limits::STACK_BYTES;
 use crate::monitoring::activity::Activity;
-use crate::plan::{DATABASE, Operands, Standard, VIEW_SCHEMA, from_datafusion};
+use crate::plan::{DATABASE, VIEW_SCHEMA, from_datafusion};
 use crate::session::{Identity, Session};
 
 #[derive(Debug, Clone, Default)]
@@ -116,7 +117,7 @@ fn base_state(config: &EngineConfig) -> Result<SessionState> {
     let mut state = SessionStateBuilder::new()
         .with_config(options)
         .with_runtime_env(runtime.build_arc().map_err(from_datafusion)?)
-        .with_expr_planners(vec![Arc::new(Operands)])
+        .with_expr_planners(vec![Arc::new(Flags)])
         .with_default_features()
         .with_analyzer_rules([vec![Arc::new(Standard) as _], Analyzer::new().rules].concat())
         .with_type_planner(Arc::new(crate::plan::PostgresTypes))

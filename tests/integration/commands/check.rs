@@ -55,6 +55,7 @@ async fn the_exit_status_follows_from_the_checks() {
         ("WITH unused AS (SELECT recon_assert(false, 'a')) SELECT recon_assert(true, 'b')".into(), 2, "\"a\" would never"),
         ("SELECT * FROM (SELECT recon_assert(id < 9, 'id ' || id) FROM db.s) s".into(), 0, "holds"),
         (format!("{pass}; SELECT 'fail' AS \"STATUS\""), 1, "1 failed"),
+        (format!("{pass}; SELECT recon_assert(false, 'off') FROM db.s WHERE 1 = 0"), 0, "3 checks"),
         (format!("SELECT * FROM {cut}"), 2, "max_diffs cut"),
         (format!("SELECT recon_assert(count(*) = 0, 'none') FROM {cut}"), 2, "max_diffs cut"),
         (format!("SELECT CASE count(*) WHEN 0 THEN 'pass' END AS status FROM {cut}"), 2, "max_diffs cut"),

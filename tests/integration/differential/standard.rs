@@ -68,6 +68,19 @@ const QUERIES: &[&str] = &[
     "SELECT id, n::bigint AS whole, 2.7::float8::int AS three FROM d",
     "SELECT 1.0 * count(*) / 400000001 > 0 AS some, (2 / 3.0)::numeric(12,10) AS third, 7 / 2 AS half FROM d",
     "SELECT id FROM d WHERE day = at",
+    "SELECT z FROM c WHERE id NOT IN (SELECT id FROM c WHERE z = 1) OR z IS NULL",
+    "SELECT z FROM c WHERE (id IN (SELECT id FROM c WHERE z = 1)) IS TRUE",
+    "SELECT z FROM c WHERE id <> ALL (SELECT id FROM c WHERE z = 1)",
+    "SELECT z FROM c WHERE id NOT IN (SELECT id FROM c other WHERE other.z < c.z + 1 AND other.z > 1)",
+    "SELECT z FROM c WHERE '2' NOT IN (SELECT id FROM c)",
+    r#"SELECT x FROM a WHERE id IN (SELECT max(id) FROM a other WHERE other."Day" = a."Day")"#,
+    "SELECT floor(n)::int AS whole, id IN (1, NULL) AS first, count(*) FROM d GROUP BY ROLLUP (floor(n)::int, id IN (1, NULL))",
+    "SELECT id FROM d WHERE coalesce(r, 0) = '4e-8' AND r IN ('4e-8', 1) AND r IN (0.00000004, 2.5)",
+    "SELECT (1000000 * (1 + n / 100) * (1 + n / 100) * (1 + n / 100) * (1 + n / 100))::bigint AS v FROM d WHERE id = 3",
+    "SELECT id FROM d WHERE (n::numeric(38,0) * 0 + 99999999999999999999999999999999999999)::numeric(38,0) > '0.5'",
+    "SELECT id FROM d WHERE f NOT IN (SELECT 0.0) AND NOT f = ANY (SELECT 0.0) AND CASE f WHEN 0.0 THEN false ELSE true END",
+    "SELECT id FROM (SELECT id, coalesce(f, 0.0) AS g FROM d) own WHERE g / 3 > 0.0",
+    "SELECT id FROM d GROUP BY id HAVING sum(coalesce(f, 0.0)) / count(*) > 0.0",
 ];
 
 fn table(rows: Vec<Row>) -> (Vec<String>, Vec<Vec<Option<String>>>) {
@@ -124,6 +137,12 @@ async fn forms_that_postgres_lacks_and_slips() {
         ("SELECT * FROM c LEFT ANTI JOIN b USING (id)", "2|4"),
         ("SELECT * FROM (SELECT 1 AS m) NATURAL JOIN (SELECT 2 AS n)", "1|2"),
         ("SELECT id FROM d WHERE n <> t", "1"),
+        ("SELECT CASE WHEN id = 1 THEN n ELSE t END FROM d WHERE id = 2", "1234567.890"),
+        ("SELECT TRY_CAST(n AS int) FROM d WHERE id = 3", "3"),
+        (
+            "SELECT count(*) FROM pg.c WHERE id NOT IN (SELECT id FROM pg.c WHERE z = 1) OR z IS NULL",
+            "2",
+        ),
     ] {
         assert_eq!(concord.lines(sql).await, [expected], "{sql}");
     }
@@ -141,6 +160,10 @@ async fn forms_that_postgres_lacks_and_slips() {
         ),
         (
             "SELECT z FROM c WHERE EXISTS (SELECT 1 FROM a WHERE a.id = c.id OFFSET 1)",
+            ErrorKind::Unsupported,
+        ),
+        (
+            "SELECT z FROM c, a WHERE c.id NOT IN (SELECT z FROM c WHERE c.id = a.id)",
             ErrorKind::Unsupported,
         ),
         ("SELECT id FROM d WHERE t SIMILAR TO '_'", ErrorKind::Unsupported),

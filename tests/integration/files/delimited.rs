@@ -178,9 +178,14 @@ async fn rows_of_numbers_are_not_taken_for_titles() {
 }
 
 #[tokio::test]
-async fn a_filter_may_go_on_after_is_distinct_from() {
+async fn a_files_filter_and_mapping_are_in_standard_sql() {
     let desk = Desk::new().await;
     let file = desk.write("t.csv", "id,v\n1,a\n2,b\n3,\n");
     let arguments = format!("{file}, {file}, filter => 'v IS NOT DISTINCT FROM ''a'' OR id = 3'");
     assert_eq!(desk.content(&arguments).await.int("source_rows"), 2);
+    let [small, other] =
+        [1, 2].map(|n| desk.write(&format!("{n}.csv"), format!("id,f\n1,{n}e-20\n")));
+    let mapped =
+        format!("{small}, {other}, key => 'id', mapping => 'coalesce(f::double, 0.0) = f'");
+    assert_eq!(desk.content(&mapped).await.counts(), (0, 0, 1));
 }

@@ -10,7 +10,8 @@ use concord_connectors::Batches;
 use concord_error::{Result, error};
 use concord_federation::adapter::{self, Dataset, OpenTable, Scan};
 use concord_federation::files::{self, FileTable, Sieve};
-use concord_federation::{Grammar, Pinned, Source, from_datafusion, names};
+use concord_federation::standard::{self, Grammar};
+use concord_federation::{Pinned, Source, from_datafusion, names};
 use concord_udfs::Cells;
 use datafusion::common::DFSchema;
 use datafusion::datasource::provider_as_source;
@@ -183,11 +184,14 @@ impl Local {
             }
             ControlFlow::<()>::Continue(())
         });
+        standard::predicates::spell_out(&mut expr);
         let schema = DFSchema::try_from(Arc::clone(schema)).map_err(from_datafusion)?;
         let planned = cx
             .state
             .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema);
-        planned.map_err(|cause| from_datafusion(cause).within(role))
+        planned
+            .and_then(|own| standard::expression(own, &schema))
+            .map_err(|cause| from_datafusion(cause).within(role))
     }
 
     pub(super) async fn compile(&self, cx: &Context, text: &str, role: &str) -> Result<LocalExpr> {

@@ -34,7 +34,12 @@ impl Assertions {
         if self.0.is_empty() {
             return Ok(());
         }
-        let mut kept = calls_in(&state.optimize(plan).map_err(from_datafusion)?)?;
+        let plan = state.optimize(plan).map_err(from_datafusion)?;
+        // With no row it claims nothing.
+        if matches!(&plan, LogicalPlan::EmptyRelation(own) if !own.produce_one_row) {
+            return Ok(());
+        }
+        let mut kept = calls_in(&plan)?;
         let (constant, computed): (Vec<_>, Vec<_>) = self.0.into_iter().partition(Option::is_some);
         let lost = constant.into_iter().find(|message| {
             kept.iter().position(|own| own == message).map(|at| kept.swap_remove(at)).is_none()

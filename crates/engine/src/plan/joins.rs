@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use concord_error::{Result, error};
+use concord_federation::standard::predicates::{equal, joined};
 use datafusion::common::Column as Field;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
@@ -18,7 +19,6 @@ use datafusion::sql::sqlparser::ast::{
 use super::join_columns::{self, constraint, shares_columns};
 use super::labels::label;
 use super::postgres::call;
-use super::predicates::{equal, joined};
 use crate::syntax::{name_parts, normalize};
 
 /// A column that a `FROM` clause shows.

@@ -8,10 +8,7 @@ mod functions;
 mod join_columns;
 mod joins;
 mod labels;
-mod operands;
 mod postgres;
-mod predicates;
-mod standard;
 mod tables;
 
 use std::sync::Arc;
@@ -21,6 +18,7 @@ use arrow::datatypes::SchemaRef;
 use concord_checks::CheckPlanner;
 use concord_error::{Result, error};
 use concord_federation::RunContext;
+use concord_federation::standard::predicates;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::execute_stream;
@@ -39,9 +37,7 @@ use labels::Labels;
 pub use concord_federation::from_datafusion;
 pub use functions::functions;
 pub use labels::{implied_name, label};
-pub use operands::Operands;
 pub use postgres::{PostgresTypes, arguments, function_name, unnamed};
-pub use standard::Standard;
 
 /// The one database that clients see, and the schema of saved objects and history.
 pub const DATABASE: &str = "concord";

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use concord_error::{Error, Result, error};
-use concord_federation::Grammar;
+use concord_federation::standard::Grammar;
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Value, ValueWithSpan,
     Visit, Visitor,
