@@ -81,6 +81,13 @@ async fn a_script_that_checked_nothing_exits_2() {
 }
 
 #[tokio::test]
+async fn a_check_whose_status_is_left_out_gets_a_notice() {
+    let script = "SELECT summary FROM reconcile('db.s', 'db.t'); RECONCILE db.s WITH db.same";
+    let output = check(script, &[]).await.exits(0);
+    assert_contains(&output.stderr, &["statement 2 ran a check but gave no status"]);
+}
+
+#[tokio::test]
 async fn a_failed_definition_stops_the_script() {
     let output = check("CREATE VIEW v AS SELECT nope FROM db.s; RECONCILE db.s WITH db.same", &[])
         .await

@@ -99,8 +99,13 @@ async fn run_script(
 async fn run_statement(runner: &Runner, statement: &Statement, name: &str) -> Result<Vec<Case>> {
     let run = Arc::new(runner.session.new_run());
     let cases = judge(runner, statement, name, &run).await?;
-    let is_cut =
-        run.take_evidence().iter().any(|seen| seen.check_name == "diff" && seen.more_differences);
+    let evidence = run.take_evidence();
+    if cases.is_empty() && !evidence.is_empty() {
+        output::print_notice(&format!(
+            "{name} ran a check but gave no status, so it does not count"
+        ));
+    }
+    let is_cut = evidence.iter().any(|seen| seen.check_name == "diff" && seen.more_differences);
     if is_cut && !cases.is_empty() && cases.iter().all(|case| case.status <= Status::Pass) {
         return Err(error!(
             LimitExceeded,
