@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use concord_error::Result;
 use concord_federation::cluster::{Cluster, Worker};
-use concord_federation::standard::{Flags, Standard};
+use concord_federation::standard::{Standard, Typing};
 use concord_federation::{PushdownPlanner, Sources};
 use concord_monitors::{Monitors, system_clock};
 use concord_store::Store;
@@ -117,7 +117,7 @@ fn base_state(config: &EngineConfig) -> Result<SessionState> {
     let mut state = SessionStateBuilder::new()
         .with_config(options)
         .with_runtime_env(runtime.build_arc().map_err(from_datafusion)?)
-        .with_expr_planners(vec![Arc::new(Flags)])
+        .with_expr_planners(vec![Arc::new(Typing)])
         .with_default_features()
         .with_analyzer_rules([vec![Arc::new(Standard) as _], Analyzer::new().rules].concat())
         .with_type_planner(Arc::new(crate::plan::PostgresTypes))

@@ -68,6 +68,15 @@ const QUERIES: &[&str] = &[
     "SELECT id, n::bigint AS whole, 2.7::float8::int AS three FROM d",
     "SELECT 1.0 * count(*) / 400000001 > 0 AS some, (2 / 3.0)::numeric(12,10) AS third, 7 / 2 AS half FROM d",
     "SELECT id FROM d WHERE day = at",
+    "SELECT x FROM a JOIN c ON a.id = c.id AND (c.z NOT IN (SELECT id FROM a) OR x = 6)",
+    "SELECT id FROM d WHERE coalesce(f, 0.0) IN (SELECT coalesce(f, 0.0) FROM d WHERE id = 1 UNION SELECT coalesce(f, 0.5) FROM d WHERE id = 2)",
+    "SELECT x::int AS whole FROM (SELECT 1 AS x UNION ALL SELECT 2.6) own",
+    "SELECT id FROM d WHERE -(r::float8) IN (0, 1, 2, 3) AND r NOT IN (0.1)",
+    "SELECT (q * 8)::int AS one FROM (VALUES (1.0 / 8), (coalesce(0.125::float8, 0.5))) own (q)",
+    "WITH q AS (SELECT id, sum(n) / count(*) AS mean, max(coalesce(f, 0.0)) AS g FROM d GROUP BY id)
+     SELECT id FROM q WHERE EXISTS (SELECT 1 FROM d WHERE d.id = q.id + 1 AND d.n < q.mean AND d.n < q.g)",
+    "WITH RECURSIVE r (n, x) AS (SELECT 1, 100.0 / 4 UNION ALL SELECT n + 1, x + 1 FROM r WHERE n < 4) SELECT x::int AS x FROM r",
+    "SELECT coalesce(f, 0.0) > 0 AS is_some, count(*) FROM d GROUP BY coalesce(f, 0.0) ORDER BY coalesce(f, 0.0)",
     "SELECT z FROM c WHERE id NOT IN (SELECT id FROM c WHERE z = 1) OR z IS NULL",
     "SELECT z FROM c WHERE (id IN (SELECT id FROM c WHERE z = 1)) IS TRUE",
     "SELECT z FROM c WHERE id <> ALL (SELECT id FROM c WHERE z = 1)",
@@ -137,6 +146,10 @@ async fn forms_that_postgres_lacks_and_slips() {
         ("SELECT * FROM c LEFT ANTI JOIN b USING (id)", "2|4"),
         ("SELECT * FROM (SELECT 1 AS m) NATURAL JOIN (SELECT 2 AS n)", "1|2"),
         ("SELECT id FROM d WHERE n <> t", "1"),
+        (
+            "SELECT count(*) FROM pg.a JOIN pg.c ON a.id = c.id AND (z NOT IN (SELECT id FROM pg.a) OR x = 6)",
+            "0",
+        ),
         ("SELECT CASE WHEN id = 1 THEN n ELSE t END FROM d WHERE id = 2", "1234567.890"),
         ("SELECT TRY_CAST(n AS int) FROM d WHERE id = 3", "3"),
         (

@@ -7,7 +7,9 @@ pub mod predicates;
 mod scalars;
 mod sets;
 mod subqueries;
+mod typing;
 
+use arrow::datatypes::Field;
 use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -16,10 +18,11 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 pub use self::grammar::Grammar;
-pub use self::operands::Flags;
 use self::operands::{Meeting, unify};
+pub use self::typing::Typing;
 
 /// Runs before types are coerced. A view's plan meets it twice.
 #[derive(Debug)]
@@ -44,12 +47,24 @@ pub fn expression(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 fn in_node(mut node: LogicalPlan) -> Result<LogicalPlan> {
     let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
     match &mut node {
-        LogicalPlan::Filter(filter) => {
-            let terms = split_conjunction_owned(std::mem::take(&mut filter.predicate));
-            let terms = terms.into_iter().map(subqueries::with_null_aware_in);
-            filter.predicate = conjunction(terms.collect::<Result<Vec<_>>>()?).unwrap_or_default();
+        LogicalPlan::Filter(filter) => in_terms(&mut filter.predicate)?,
+        // It has the types of its first branch until they are coerced.
+        LogicalPlan::Union(union) => {
+            if let Ok(coerced) = coerce_union_schema(&union.inputs) {
+                let types = union.schema.iter().zip(coerced.fields());
+                let fields = types.map(|((table, own), common)| {
+                    (
+                        table.cloned(),
+                        Field::clone(own).with_data_type(common.data_type().clone()).into(),
+                    )
+                });
+                union.schema =
+                    DFSchema::new_with_metadata(fields.collect(), union.schema.metadata().clone())?
+                        .into();
+            }
         }
         LogicalPlan::Join(join) => {
+            join.filter.iter_mut().try_for_each(in_terms)?;
             for (left, right) in &mut join.on {
                 unify(vec![left, right], Meeting::Comparison, &schema);
             }
@@ -66,6 +81,14 @@ fn in_node(mut node: LogicalPlan) -> Result<LogicalPlan> {
     });
     match rewritten?.data.recompute_schema()? {
         LogicalPlan::Join(join) if sets::counts_rows(&join) => sets::by_occurrence(join),
+        LogicalPlan::Join(join) => subqueries::above(join),
         other => Ok(other),
     }
+}
+
+fn in_terms(condition: &mut Expr) -> Result<()> {
+    let terms = split_conjunction_owned(std::mem::take(condition));
+    let terms = terms.into_iter().map(subqueries::with_null_aware_in);
+    *condition = conjunction(terms.collect::<Result<Vec<_>>>()?).unwrap_or_default();
+    Ok(())
 }

@@ -9,10 +9,7 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::error::Result;
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
-use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 /// How operands come together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,27 +19,6 @@ pub enum Meeting {
     List,
     /// One of them is the result, as in `CASE`. Text stays text too.
     Choice,
-}
-
-/// `NOT` and a select list ask for a comparison's type before any rule has run.
-#[derive(Debug)]
-pub struct Flags;
-
-impl ExprPlanner for Flags {
-    fn plan_binary_op(
-        &self,
-        mut expr: RawBinaryExpr,
-        schema: &DFSchema,
-    ) -> Result<PlannerResult<RawBinaryExpr>> {
-        use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq, Spaceship};
-        let is_flag = |operand: &Expr| matches!(operand, Expr::Literal(ScalarValue::Boolean(_), _));
-        if matches!(expr.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship)
-            && (is_flag(&expr.left) || is_flag(&expr.right))
-        {
-            unify(vec![&mut expr.left, &mut expr.right], Meeting::Comparison, schema);
-        }
-        Ok(PlannerResult::Original(expr))
-    }
 }
 
 pub fn type_of(expr: &Expr, schema: &DFSchema) -> DataType {

@@ -1,5 +1,5 @@
 //! Spells out the conditions that DataFusion lacks or reads in its own way: those on row values, and
-//! `EXISTS` in a select list.
+//! `EXISTS` in a select list. It also marks what [`super::Typing`] must see.
 
 use std::ops::ControlFlow;
 
@@ -27,6 +27,7 @@ impl VisitorMut for Speller {
         if let Some(spelled) = by_fields(expr) {
             *expr = Expr::Nested(Box::new(spelled));
         }
+        super::typing::mark_choice(expr);
         ControlFlow::Continue(())
     }
 }

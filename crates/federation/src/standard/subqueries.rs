@@ -1,10 +1,12 @@
 //! `EXISTS`, `IN`, `ANY` and `ALL` over subqueries, which DataFusion makes into joins.
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, not_impl_err};
+use datafusion::common::{DFSchema, JoinType, not_impl_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, cast};
+use datafusion::logical_expr::{
+    Expr, Join, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, cast,
+};
 
 use super::operands::{Meeting, type_of, unify_typed};
 
@@ -45,6 +47,21 @@ fn in_condition(condition: Expr) -> Result<Expr> {
         }
         _ => condition.transform_up(quantified)?.data,
     })
+}
+
+/// In an `ON`, the optimizer hands `ANY` and `ALL` to a side that lacks their columns. An inner join's
+/// condition can stand above it.
+pub fn above(mut join: Join) -> Result<LogicalPlan> {
+    let is_quantified = |condition: &mut Expr| {
+        condition.exists(|own| Ok(matches!(own, Expr::SetComparison(_)))).unwrap_or(false)
+    };
+    let is_inner = join.join_type == JoinType::Inner;
+    match join.filter.take_if(|condition| is_inner && is_quantified(condition)) {
+        Some(condition) => {
+            LogicalPlanBuilder::from(LogicalPlan::Join(join)).filter(condition)?.build()
+        }
+        None => Ok(LogicalPlan::Join(join)),
+    }
 }
 
 /// One node of an expression.
