@@ -9,7 +9,6 @@ mod sets;
 mod subqueries;
 mod typing;
 
-use arrow::datatypes::Field;
 use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -18,7 +17,6 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, merge_schema, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
-use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 pub use self::grammar::Grammar;
 use self::operands::{Meeting, unify};
@@ -48,21 +46,7 @@ fn in_node(mut node: LogicalPlan) -> Result<LogicalPlan> {
     let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
     match &mut node {
         LogicalPlan::Filter(filter) => in_terms(&mut filter.predicate)?,
-        // It has the types of its first branch until they are coerced.
-        LogicalPlan::Union(union) => {
-            if let Ok(coerced) = coerce_union_schema(&union.inputs) {
-                let types = union.schema.iter().zip(coerced.fields());
-                let fields = types.map(|((table, own), common)| {
-                    (
-                        table.cloned(),
-                        Field::clone(own).with_data_type(common.data_type().clone()).into(),
-                    )
-                });
-                union.schema =
-                    DFSchema::new_with_metadata(fields.collect(), union.schema.metadata().clone())?
-                        .into();
-            }
-        }
+        LogicalPlan::Union(union) => sets::settle_types(union)?,
         LogicalPlan::Join(join) => {
             join.filter.iter_mut().try_for_each(in_terms)?;
             for (left, right) in &mut join.on {

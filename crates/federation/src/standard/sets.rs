@@ -1,16 +1,31 @@
-//! `EXCEPT ALL` and `INTERSECT ALL`.
+//! `UNION`, `EXCEPT ALL` and `INTERSECT ALL`.
 
 use std::sync::Arc;
 
-use datafusion::common::{JoinType, NullEquality};
+use arrow::datatypes::Field;
+use datafusion::common::{DFSchema, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
-    Distinct, Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder, ident,
+    Distinct, Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder, Union, ident,
 };
+use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 /// The columns that number the equal rows of the two sides.
 const OCCURRENCES: [&str; 2] = ["#left occurrence", "#right occurrence"];
+
+/// A union is planned with the types of its first branch, which would mislead the rewrites above it.
+/// Branches that have no type in common are refused later.
+pub fn settle_types(union: &mut Union) -> Result<()> {
+    let Ok(common) = coerce_union_schema(&union.inputs) else { return Ok(()) };
+    let mut fields = Vec::new();
+    for ((table, own), common) in union.schema.iter().zip(common.fields()) {
+        let field = Field::clone(own).with_data_type(common.data_type().clone());
+        fields.push((table.cloned(), field.into()));
+    }
+    union.schema = DFSchema::new_with_metadata(fields, union.schema.metadata().clone())?.into();
+    Ok(())
+}
 
 /// Whether it is what DataFusion makes of `EXCEPT ALL` and `INTERSECT ALL`, which asks only whether
 /// the other side has a row at all.

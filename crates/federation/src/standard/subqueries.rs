@@ -108,7 +108,11 @@ fn align(
 
 /// As in `SELECT max(x) …`. To `IN`, that NULL is as good as no row.
 fn is_null_without_rows(plan: &LogicalPlan) -> bool {
-    let is_plain = |call: &Expr| matches!(call, Expr::AggregateFunction(own) if ["min", "max", "sum", "avg"].contains(&own.func.name()));
+    const WITHOUT_A_ZERO: [&str; 4] = ["min", "max", "sum", "avg"];
+    let is_plain = |call: &Expr| match call {
+        Expr::AggregateFunction(own) => WITHOUT_A_ZERO.contains(&own.func.name()),
+        _ => false,
+    };
     match plan {
         LogicalPlan::Projection(own) => {
             own.expr.iter().all(|expr| expr.clone().unalias().try_as_col().is_some())
