@@ -1,5 +1,7 @@
 //! PostgreSQL's arrays as JSON, for an array whose partner is JSON.
 
+use crate::value::is_finite;
+
 /// `element` is the name of the elements' type. `None` for an array that does not start at 1, which
 /// has no counterpart.
 pub fn to_json(mut text: &str, element: &str) -> Option<String> {
@@ -43,11 +45,10 @@ fn unquote(text: &str) -> Option<(String, &str)> {
 fn spell(item: &str, element: &str) -> String {
     const NUMBERS: [&str; 6] =
         ["smallint", "integer", "bigint", "numeric", "real", "double precision"];
-    let is_finite = item.ends_with(|last: char| last.is_ascii_digit());
     match element {
         "json" | "jsonb" => item.into(),
         "boolean" => (item == "t").to_string(),
-        _ if NUMBERS.contains(&element) && is_finite => item.into(),
+        _ if NUMBERS.contains(&element) && is_finite(item) => item.into(),
         _ => serde_json::Value::from(item).to_string(),
     }
 }

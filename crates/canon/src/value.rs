@@ -244,7 +244,7 @@ pub(crate) fn narrow<'a>(text: Cow<'a, str>, part: impl Fn(&str) -> &str) -> Cow
     }
 }
 
-fn is_finite(number: &str) -> bool {
+pub(crate) fn is_finite(number: &str) -> bool {
     number.ends_with(|last: char| last.is_ascii_digit())
 }
 

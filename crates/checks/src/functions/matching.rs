@@ -215,10 +215,11 @@ async fn pair_up(
     let available: Vec<_> = targets.iter().map(|table| table.info.entry.name.as_str()).collect();
     let is_led = |at: usize| !saved[at].is_empty() || wanted[at] != sources[at].info.entry.name;
     let partners = partners_of(&wanted, is_led, &available);
+    let is_listed = |name: &str| ignored.iter().any(|fits| fits(name));
     let ignored_sources: Vec<_> = sources
         .iter()
         .map(|own| own.info.entry.name.clone())
-        .filter(|name| ignored.iter().any(|fits| fits(name)))
+        .filter(|name| is_listed(name))
         .collect();
 
     let (mut matches, mut is_taken) = (Vec::new(), vec![false; targets.len()]);
@@ -253,9 +254,8 @@ async fn pair_up(
                     Ok(Some(_))
                 )
         };
-        let is_ignored = source.is_some_and(|name| ignored_sources.contains(name))
-            || target
-                .is_some_and(|name| ignored.iter().any(|fits| fits(name)) && !means_another(name));
+        let is_ignored = source.is_some_and(|name| is_listed(name))
+            || target.is_some_and(|name| is_listed(name) && !means_another(name));
         (is_asked_for || (only.is_empty() && holds_data)) && !is_ignored
     });
     Ok(matches)

@@ -15,6 +15,7 @@ pub struct Columns {
     pub pairs: Vec<Partners>,
     /// The columns of each side that have no partner and are not ignored.
     pub alone: [Vec<usize>; 2],
+    /// The two columns of a pair are masked together.
     pub masked: Marks,
 }
 
@@ -110,12 +111,11 @@ impl Columns {
         for pair in &mut pairs {
             // A name means the source's column first, and not a namesake that another is mapped to.
             let [source, target] = pair.columns;
-            let namesake =
-                sides[SOURCE].find_column(&sides[TARGET].column(target).name).ok().flatten();
-            let means_another = namesake.is_some_and(|at| {
-                ignored[SOURCE][at] && sides[SOURCE].column(at).name != pair.name
-            });
-            pair.ignored = ignored[SOURCE][source] || ignored[TARGET][target] && !means_another;
+            let means_another = || {
+                let namesake = sides[SOURCE].find_column(&sides[TARGET].column(target).name);
+                matches!(namesake, Ok(Some(at)) if ignored[SOURCE][at] && sides[SOURCE].column(at).name != pair.name)
+            };
+            pair.ignored = ignored[SOURCE][source] || ignored[TARGET][target] && !means_another();
         }
         pairs.sort_by_key(|pair| pair.columns);
         spread_masks(&mut masked, &pairs, &expressions, &taken[SOURCE]);

@@ -100,7 +100,7 @@ impl Window {
             |bound: &Option<Value<'_>>| bound.as_ref()?.display(&ColumnType::new(Kind::Other, ""));
         let even_on_failure = options.is("window_advance", "always");
         // A number may be the column's largest value.
-        let is_masked = [0, 1].iter().any(|side| columns.masked[*side][indexes[*side]])
+        let is_masked = columns.masked[SOURCE][indexes[SOURCE]]
             && bounds.iter().any(|bound| matches!(bound, Some(Value::Number(_))));
         let masked = |bound| shown(bound).map(|text| if is_masked { MASK.into() } else { text });
         Ok(Some(Self {

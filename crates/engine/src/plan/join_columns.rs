@@ -54,9 +54,13 @@ pub fn shares_columns(item: &mut TableWithJoins) -> bool {
 }
 
 /// Gives the subqueries in such joins names to be told apart by, and makes a subquery of such a
-/// join that has a name.
-pub fn name_tables(statement: &mut Statement) -> Result<()> {
-    struct Namer(usize);
+/// join that has a name. Returns whether the statement has such a join.
+pub fn name_tables(statement: &mut Statement) -> Result<bool> {
+    #[derive(Default)]
+    struct Namer {
+        subqueries: usize,
+        has_join: bool,
+    }
     impl VisitorMut for Namer {
         type Break = Error;
 
@@ -79,17 +83,19 @@ pub fn name_tables(statement: &mut Statement) -> Result<()> {
 
         fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
             if select.from.iter_mut().any(shares_columns) {
+                self.has_join = true;
                 for table in select.from.iter_mut().flat_map(tables_of) {
                     if let TableFactor::Derived { alias: name @ None, .. } = table {
-                        self.0 += 1;
-                        *name = Some(alias(format!("#subquery {}", self.0)));
+                        self.subqueries += 1;
+                        *name = Some(alias(format!("#subquery {}", self.subqueries)));
                     }
                 }
             }
             ControlFlow::Continue(())
         }
     }
-    statement.visit(&mut Namer(0)).break_value().map_or(Ok(()), Err)
+    let mut namer = Namer::default();
+    statement.visit(&mut namer).break_value().map_or(Ok(namer.has_join), Err)
 }
 
 /// `None` when no `SELECT` is left that shares columns.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use concord_error::{Result, error};
-use concord_federation::standard::predicates::{equal, joined};
+use concord_federation::standard::predicates::{equal, joined, replace_outside_subqueries};
 use datafusion::common::Column as Field;
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
@@ -37,7 +37,9 @@ type Tables = std::vec::IntoIter<Vec<Field>>;
 
 /// Takes one `SELECT` at a time, since its columns are those of the ones that it reads.
 pub async fn spell_out(statement: &mut Statement, state: &SessionState) -> Result<()> {
-    join_columns::name_tables(statement)?;
+    if !join_columns::name_tables(statement)? {
+        return Ok(());
+    }
     while let Some((wanted, tables)) = join_columns::of_next_select(statement, state).await? {
         let mut speller = Speller { wanted, tables: tables.into_iter(), seen: 0, done: None };
         if let ControlFlow::Break(error) = statement.visit(&mut speller) {
@@ -230,33 +232,10 @@ fn named(expr: Expr, name: &str) -> SelectItem {
 
 /// In a subquery, a name is first that of the subquery's own tables, so it stays.
 fn substitute(tree: &mut impl VisitMut, shared: &Shared) {
-    struct Substitution<'a> {
-        shared: &'a Shared,
-        subqueries: usize,
-    }
-    impl VisitorMut for Substitution<'_> {
-        type Break = ();
-
-        fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-            self.subqueries += 1;
-            ControlFlow::Continue(())
-        }
-
-        fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-            self.subqueries -= 1;
-            ControlFlow::Continue(())
-        }
-
-        fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-            if let (Expr::Identifier(name), 0) = (&*expr, self.subqueries)
-                && let Some(merged) = self.shared.get(&normalize(name))
-            {
-                *expr = merged.clone();
-            }
-            ControlFlow::Continue(())
-        }
-    }
-    let _ = tree.visit(&mut Substitution { shared, subqueries: 0 });
+    replace_outside_subqueries(tree, |expr| match expr {
+        Expr::Identifier(name) => shared.get(&normalize(name)).cloned(),
+        _ => None,
+    });
 }
 
 impl Column {

@@ -20,7 +20,11 @@ impl VisitorMut for Speller {
     type Break = ();
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        select.projection.visit(&mut Counter { subqueries: 0 })
+        replace_outside_subqueries(&mut select.projection, |expr| match expr {
+            Expr::Exists { subquery, negated } => counted(subquery, *negated),
+            _ => None,
+        });
+        ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
@@ -75,12 +79,20 @@ pub fn joined(conditions: &[Expr], op: &BinaryOperator) -> Option<Expr> {
     Some(Expr::Nested(Expr::BinaryOp { left, op: op.clone(), right }.into()))
 }
 
-/// Makes a count of each `EXISTS` outside subqueries.
-struct Counter {
+/// Replaces each expression that `replacement` has one for, but for those inside a subquery.
+pub fn replace_outside_subqueries(
+    tree: &mut impl VisitMut,
+    replacement: impl Fn(&Expr) -> Option<Expr>,
+) {
+    let _ = tree.visit(&mut Replacer { replacement, subqueries: 0 });
+}
+
+struct Replacer<F> {
+    replacement: F,
     subqueries: usize,
 }
 
-impl VisitorMut for Counter {
+impl<F: Fn(&Expr) -> Option<Expr>> VisitorMut for Replacer<F> {
     type Break = ();
 
     fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
@@ -94,15 +106,16 @@ impl VisitorMut for Counter {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if let (Expr::Exists { subquery, negated }, 0) = (&*expr, self.subqueries)
-            && let Some(counted) = counted(subquery, *negated)
+        if self.subqueries == 0
+            && let Some(new) = (self.replacement)(expr)
         {
-            *expr = counted;
+            *expr = new;
         }
         ControlFlow::Continue(())
     }
 }
 
+/// `EXISTS` as a count.
 fn counted(query: &Query, is_negated: bool) -> Option<Expr> {
     let sign = if is_negated { "=" } else { ">" };
     let template = format!("(SELECT count(*) FROM (SELECT 1) \"#rows\") {sign} 0");
