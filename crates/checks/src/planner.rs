@@ -228,7 +228,7 @@ impl CheckTable {
     fn run(self, cx: Arc<Context>) -> Rows {
         Box::pin(try_stream! {
             let (mut rows, limit) = self.start(Arc::clone(&cx)).await?;
-            let lists_differences = ["reconcile_diff", "reconcile_explain", "reconcile_repair"].contains(&self.function.name);
+            let lists_differences = self.function.lists_differences();
             let deadline = limit.map(|limit| tokio::time::Instant::now() + limit);
             loop {
                 let next = cx.run.unless_canceled(rows.try_next());

@@ -20,9 +20,25 @@ macro_rules! error {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     pub kind: ErrorKind,
+    /// The contexts and then the cause, as in `source "shop": the login was refused`.
     pub message: String,
     pub detail: Option<String>,
     pub hint: Option<String>,
+    /// Where the error arose, outermost first.
+    pub contexts: Vec<Context>,
+}
+
+/// A place in which an error arose.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Context {
+    /// A side of a check. `role` is "source" or "target", and `table` is set once it is found.
+    Side {
+        role: String,
+        table: Option<String>,
+    },
+    Source(String),
+    File(String),
+    Other(String),
 }
 
 /// What went wrong, divided by how a caller should react.
@@ -73,7 +89,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), detail: None, hint: None }
+        Self { kind, message: message.into(), detail: None, hint: None, contexts: Vec::new() }
     }
 
     #[must_use]
@@ -89,7 +105,24 @@ impl Error {
     /// Says where the error arose: `place: message`.
     #[must_use]
     pub fn within(self, place: impl fmt::Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        self.in_context(Context::Other(place.to_string()))
+    }
+
+    /// As [`Self::within`], for a place that a caller may want to recognise.
+    #[must_use]
+    pub fn in_context(mut self, context: Context) -> Self {
+        self.message = format!("{context}: {}", self.message);
+        self.contexts.insert(0, context);
+        self
+    }
+
+    /// The same error with other contexts, outermost first.
+    #[must_use]
+    pub fn map_contexts(mut self, change: impl FnOnce(Vec<Context>) -> Vec<Context>) -> Self {
+        let contexts = std::mem::take(&mut self.contexts);
+        let prefix: String = contexts.iter().map(|context| format!("{context}: ")).collect();
+        self.message = self.message.strip_prefix(&prefix).unwrap_or(&self.message).into();
+        change(contexts).into_iter().rev().fold(self, Self::in_context)
     }
 
     /// Hints at the candidate nearest to a mistyped `name`, if one is near.
@@ -153,6 +186,18 @@ impl ErrorKind {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
+    }
+}
+
+impl fmt::Display for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Side { role, table: None } => write!(f, "{role} side"),
+            Self::Side { role, table: Some(table) } => write!(f, "{role} side \"{table}\""),
+            Self::Source(name) => write!(f, "source \"{name}\""),
+            Self::File(name) => write!(f, "file \"{name}\""),
+            Self::Other(place) => f.write_str(place),
+        }
     }
 }
 

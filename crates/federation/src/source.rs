@@ -169,7 +169,7 @@ impl Source {
 
     /// Names this source in an error.
     pub fn blame(&self, error: Error) -> Error {
-        error.within(format_args!("source \"{}\"", self.name()))
+        error.in_context(concord_error::Context::Source(self.name().into()))
     }
 
     async fn server(self: &Arc<Self>) -> Result<&Server> {

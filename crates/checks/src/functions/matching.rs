@@ -45,8 +45,14 @@ pub struct Matching {
 
 impl Matching {
     pub async fn of(call: &Call) -> Result<Self> {
-        let blame =
-            |side: usize| move |error: Error| error.within(format_args!("{} side", ROLES[side]));
+        let blame = |side: usize| {
+            move |error: Error| {
+                error.in_context(concord_error::Context::Side {
+                    role: ROLES[side].into(),
+                    table: None,
+                })
+            }
+        };
         let (source, target) = futures::join!(
             Scope::named(&call.cx, &call.sides[SOURCE]),
             Scope::named(&call.cx, &call.sides[TARGET])

@@ -41,6 +41,11 @@ pub struct Function {
 }
 
 impl Function {
+    /// Whether any row that it gives is a difference, and so a failure.
+    pub fn lists_differences(&self) -> bool {
+        ["reconcile_diff", "reconcile_explain", "reconcile_repair"].contains(&self.name)
+    }
+
     pub fn schema(&self) -> SchemaRef {
         crate::output::schema(
             verdict::COLUMNS.iter().filter(|_| self.is_verdict).chain(self.columns),

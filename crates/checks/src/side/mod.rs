@@ -63,7 +63,9 @@ impl Side {
             let is_pattern = names.iter().any(|name| name.contains('*') && !files::is_path(name));
             Self::of_parts(role, label.clone(), parts, is_pattern)
         };
-        resolved.await.map_err(|error| error.within(format_args!("{} side", ROLES[role])))
+        resolved.await.map_err(|error| {
+            error.in_context(concord_error::Context::Side { role: ROLES[role].into(), table: None })
+        })
     }
 
     pub fn of_parts(
@@ -186,7 +188,10 @@ impl Side {
     pub fn blame(&self, mut error: Error) -> Error {
         // A side that is one file is named once.
         error.message = error.message.replacen(&format!("file \"{}\": ", self.label), "", 1);
-        error.within(self.title())
+        error.in_context(concord_error::Context::Side {
+            role: ROLES[self.role].into(),
+            table: Some(self.label.clone()),
+        })
     }
 
     pub fn title(&self) -> String {

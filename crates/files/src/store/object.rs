@@ -81,7 +81,7 @@ impl Object {
     }
 
     pub fn blame(&self, error: Error) -> Error {
-        error.within(format_args!("file \"{}\"", self.name))
+        error.in_context(concord_error::Context::File(self.name.clone()))
     }
 
     /// For a look at a small part of it.

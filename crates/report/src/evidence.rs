@@ -1,0 +1,39 @@
+//! What a check saw, beyond the columns of its result.
+
+use crate::{BucketMap, Difference, Finding, WholeRow};
+
+/// What one check saw of one pair of tables. The statement's context says how much is kept.
+#[derive(Debug, Clone, Default)]
+pub struct Evidence {
+    pub check_name: String,
+    pub source_table: String,
+    pub target_table: String,
+    /// The options in force, as a JSON object.
+    pub options: String,
+    pub snapshots: Vec<String>,
+    pub source_rows: Option<u64>,
+    pub target_rows: Option<u64>,
+    pub differences: Vec<Difference>,
+    /// There were more differences than were kept here.
+    pub more_differences: bool,
+    /// `max_diffs` ended the function's own rows early, so a query over them cannot pass.
+    pub is_cut_short: bool,
+    pub findings: Vec<Finding>,
+    pub map: Option<BucketMap>,
+    /// The names of the compared columns.
+    pub columns: Vec<String>,
+    pub whole_rows: Vec<WholeRow>,
+    pub watermark: Option<ProposedWatermark>,
+}
+
+/// The end of the window that a check read. Only a monitor saves it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ProposedWatermark {
+    /// The option `window_column`, as it was written.
+    pub window_column: String,
+    pub value: String,
+    /// `window_advance => 'always'`: it moves on `fail` too.
+    pub even_on_failure: bool,
+    /// It may be a value of a masked column.
+    pub is_masked: bool,
+}

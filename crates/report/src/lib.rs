@@ -1,0 +1,15 @@
+//! What a check finds, as plain data. The checks make these types, and the history, the alerts,
+//! the HTTP API and the command line all read the same ones.
+
+mod difference;
+mod evidence;
+mod hint;
+mod status;
+
+pub use difference::{BucketMap, BucketSpan, Difference, Finding, WholeRow};
+pub use evidence::{Evidence, ProposedWatermark};
+pub use hint::Hint;
+pub use status::Status;
+
+/// What is shown in place of a value of a masked column.
+pub const MASK: &str = "***";
