@@ -1,7 +1,8 @@
 //! URLs and connection strings. What is read as a password must not be shown.
 #![no_main]
 
-use concord_connectors::{Address, driver_for, redact};
+use concord_connectors::driver_for;
+use concord_urls::{Address, redact};
 
 const SECRET: &str = "s3cr3t";
 

@@ -41,7 +41,7 @@ async fn blocking<T: Send + 'static>(
 }
 
 /// The hosts of an address as a URL spells them. All but the last port are in `host`.
-fn hosts(address: &concord_connectors::Address) -> Result<String> {
+fn hosts(address: &concord_urls::Address) -> Result<String> {
     let host = &address.host;
     if host.is_empty() {
         return Err(error!(InvalidArgument, "the URL names no host"));

@@ -3,13 +3,11 @@
 //!
 //! Invariant: a connection only reads, and a result that ends early ends in an error.
 
-mod address;
 mod batch;
 mod catalog;
 mod connection;
 mod databricks;
 mod http;
-mod jdbc;
 mod mysql;
 mod oracle;
 mod postgres;
@@ -21,8 +19,8 @@ mod tls;
 use std::sync::Arc;
 
 use concord_error::{Result, error};
+use concord_urls::Address;
 
-pub use address::{Address, expand, redact, scheme};
 pub use batch::{BatchBuilder, texts};
 pub use catalog::{Column, Index, TableEntry, TableInfo};
 pub use connection::{Batches, Connection, Connector, Settings, Snapshot, TimeTravel};
@@ -55,7 +53,7 @@ pub fn driver_for(url: &str) -> Result<&'static Driver> {
 pub fn driver_among(url: &str, others: &[&'static str]) -> Result<&'static Driver> {
     let schemes = || DRIVERS.iter().flat_map(|driver| driver.schemes).chain(others).copied();
     let known = schemes().collect::<Vec<_>>().join(", ");
-    let Some(scheme) = address::scheme(url) else {
+    let Some(scheme) = concord_urls::scheme(url) else {
         return Err(error!(InvalidArgument, "a source's URL must start with a scheme")
             .with_hint(format!("The schemes are {known}.")));
     };

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use concord_canon::Zone;
 use concord_connectors::{
-    Address, Connection, Connector, Settings, TableEntry, TableInfo, driver_among, driver_for,
+    Connection, Connector, Settings, TableEntry, TableInfo, driver_among, driver_for,
 };
 use concord_dialects::{Dialect, Select, user_sql};
 use concord_error::{Error, Result, error};
+use concord_urls::Address;
 use datafusion::catalog::TableProvider;
 use futures::future::join_all;
 use parking_lot::{Mutex, RwLock};
@@ -66,7 +67,7 @@ impl SourceDefinition {
         // What has no scheme is a connection string, unless it is a folder.
         let is_folder = self.url.starts_with(['/', '.'])
             || std::path::Path::new(self.url.split('?').next().unwrap_or_default()).exists();
-        if is_folder { self.url.clone() } else { concord_connectors::redact(&self.url) }
+        if is_folder { self.url.clone() } else { concord_urls::redact(&self.url) }
     }
 }
 

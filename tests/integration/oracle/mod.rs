@@ -6,7 +6,7 @@ mod session;
 use std::cell::RefCell;
 use std::time::Duration;
 
-use concord_connectors::Address;
+use concord_urls::Address;
 
 use crate::support::{Concord, service_variable};
 

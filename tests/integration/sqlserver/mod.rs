@@ -13,8 +13,9 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use concord_connectors::{Address, Connection, Settings, driver_for};
+use concord_connectors::{Connection, Settings, driver_for};
 use concord_error::Result;
+use concord_urls::Address;
 
 pub use self::real::on_real_server;
 use crate::support::service_variable;

@@ -89,7 +89,7 @@ async fn each_spelling_of_the_url_names_the_same_warehouse() {
         );
         assert_eq!(body["query_tags"], json!([{"key": "application", "value": "concord"}]));
         assert_eq!(request.header("authorization"), "Bearer t1");
-        assert!(!concord_connectors::redact(url).contains("t1"), "{url}");
+        assert!(!concord_urls::redact(url).contains("t1"), "{url}");
     }
 }
 

@@ -13,9 +13,10 @@ mod topic;
 
 use std::sync::Arc;
 
-use concord_connectors::{Address, TableEntry};
+use concord_connectors::TableEntry;
 use concord_error::Result;
 use concord_federation::adapter::{Adapter, Dataset, Driver, Opening, Setup};
+use concord_urls::Address;
 use futures::future::BoxFuture;
 
 use self::client::Cluster;

@@ -7,8 +7,8 @@ use std::error::Error as _;
 use std::sync::Arc;
 use std::time::Duration;
 
-use concord_connectors::Address;
 use concord_error::{Error, ErrorKind, Result, error};
+use concord_urls::Address;
 use parking_lot::Mutex;
 use reqwest::{Certificate, StatusCode, redirect};
 use serde::Deserialize;

@@ -9,9 +9,10 @@ mod survey;
 use std::sync::Arc;
 use std::time::Duration;
 
-use concord_connectors::{Address, TableEntry};
+use concord_connectors::TableEntry;
 use concord_error::{Error, ErrorKind, Result, error};
 use concord_federation::adapter::{Adapter, Dataset, Driver, Opening, Setup};
+use concord_urls::Address;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use mongodb::Client;
@@ -90,7 +91,7 @@ async fn connect(setup: Setup) -> Result<Arc<dyn Adapter>> {
 fn driver_url(url: &str) -> Result<String> {
     let address = Address::parse(url)?;
     let escaped = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
-    let is_srv = concord_connectors::expand(url)?.to_lowercase().starts_with("mongodb+srv:");
+    let is_srv = concord_urls::expand(url)?.to_lowercase().starts_with("mongodb+srv:");
     let login = match (&address.user, &address.password) {
         (Some(user), Some(password)) => format!("{}:{}@", escaped(user), escaped(password)),
         (Some(user), None) => format!("{}@", escaped(user)),

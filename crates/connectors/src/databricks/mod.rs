@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use concord_dialects::Dialect;
 use concord_dialects::databricks::{Databricks, column_type};
 use concord_error::{Result, error};
+use concord_urls::Address;
 use futures::{TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -24,8 +25,8 @@ use crate::connection::APPLICATION_NAME;
 use crate::http::oauth::Token;
 use crate::http::{Http, poll_pauses, secure_url};
 use crate::{
-    Address, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
-    TableInfo, TimeTravel,
+    Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry, TableInfo,
+    TimeTravel,
 };
 
 pub const DRIVER: Driver = Driver { name: "databricks", schemes: &["databricks"], open };

@@ -13,13 +13,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use concord_error::{Error, Result, error};
+use concord_urls::Address;
 use reqwest::header::{ACCEPT, RETRY_AFTER};
 use reqwest::{Certificate, Method, RequestBuilder, StatusCode, redirect};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::Address;
 use crate::connection::{APPLICATION_NAME, CONNECT_TIMEOUT};
 
 /// Snowflake holds a request for up to 45 seconds before it says anything.

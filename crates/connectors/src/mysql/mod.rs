@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use concord_dialects::Dialect;
 use concord_dialects::mysql::MySql;
 use concord_error::{Error, ErrorKind, Result, error};
+use concord_urls::Address;
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts, Value};
 
@@ -18,8 +19,8 @@ use crate::batch::records;
 use crate::connection::{APPLICATION_NAME, CONNECT_TIMEOUT};
 use crate::tls::{Mode, Tls};
 use crate::{
-    Address, BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot,
-    TableEntry, TableInfo,
+    BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
+    TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "mysql", schemes: &["mysql", "mariadb"], open };

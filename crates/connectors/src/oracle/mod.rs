@@ -16,14 +16,14 @@ use async_trait::async_trait;
 use concord_dialects::Dialect;
 use concord_dialects::oracle::Oracle;
 use concord_error::{Error, ErrorKind, Result, error};
+use concord_urls::Address;
 use tokio::sync::oneshot;
 
 use self::client::{Client, Interrupt, Rows};
 use self::options::{Choice, Options};
 use crate::batch::records;
 use crate::{
-    Address, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
-    TableInfo,
+    Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry, TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "oracle", schemes: &["oracle"], open };

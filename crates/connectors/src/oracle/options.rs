@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use concord_error::{Result, error};
+use concord_urls::Address;
 
+use crate::Settings;
 use crate::connection::CONNECT_TIMEOUT;
-use crate::{Address, Settings};
 
 const DEFAULT_PORT: u16 = 1521;
 /// The client library counts a timeout's milliseconds in 32 bits.

@@ -16,6 +16,7 @@ use async_trait::async_trait;
 use concord_dialects::postgres::Postgres;
 use concord_dialects::{Dialect, quote_with};
 use concord_error::{Error, ErrorKind, Result, error};
+use concord_urls::Address;
 use futures::TryStreamExt;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
@@ -28,8 +29,8 @@ use crate::batch::records;
 use crate::connection::{APPLICATION_NAME, CONNECT_TIMEOUT};
 use crate::tls::{Mode, Tls};
 use crate::{
-    Address, BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot,
-    TableEntry, TableInfo,
+    BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
+    TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "postgres", schemes: &["postgres", "postgresql"], open };

@@ -7,9 +7,9 @@ use aws_lc_rs::signature::{KeyPair, RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE, URL_SAFE_NO_PAD};
 use concord_error::{Result, error};
+use concord_urls::Address;
 use serde_json::{Value, json};
 
-use crate::Address;
 use crate::http::oauth::Token;
 use crate::http::{Http, read_file, secure_url};
 

@@ -14,6 +14,7 @@ use async_trait::async_trait;
 use concord_dialects::Dialect;
 use concord_dialects::snowflake::{Snowflake, quote_text};
 use concord_error::{ErrorKind, Result, error};
+use concord_urls::Address;
 use futures::{TryStreamExt, stream};
 use serde_json::json;
 
@@ -23,8 +24,8 @@ use crate::batch::records;
 use crate::connection::APPLICATION_NAME;
 use crate::http::Http;
 use crate::{
-    Address, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
-    TableInfo, TimeTravel,
+    Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry, TableInfo,
+    TimeTravel,
 };
 
 pub const DRIVER: Driver = Driver { name: "snowflake", schemes: &["snowflake"], open };

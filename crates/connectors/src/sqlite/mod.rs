@@ -13,6 +13,7 @@ use concord_canon::{Kind, number};
 use concord_dialects::Dialect;
 use concord_dialects::sqlite::{Sqlite, column_type};
 use concord_error::{Error, Result, error};
+use concord_urls::Address;
 use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
@@ -20,8 +21,8 @@ use rusqlite::{InterruptHandle, OpenFlags};
 use tokio::sync::mpsc;
 
 use crate::{
-    Address, BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot,
-    TableEntry, TableInfo,
+    BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
+    TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "sqlite", schemes: &["sqlite", "sqlite3"], open };

@@ -15,6 +15,7 @@ use async_trait::async_trait;
 use concord_dialects::Dialect;
 use concord_dialects::sqlserver::SqlServer;
 use concord_error::{Error, ErrorKind, Result, error};
+use concord_urls::Address;
 use futures::TryStreamExt;
 use tiberius::error::Error as DriverError;
 use tiberius::{Client, Config, QueryItem, SqlBrowser};
@@ -24,8 +25,8 @@ use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 use self::options::Options;
 use crate::batch::records;
 use crate::{
-    Address, BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot,
-    TableEntry, TableInfo,
+    BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
+    TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "sqlserver", schemes: &["sqlserver", "mssql"], open };

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use concord_error::{Result, error};
+use concord_urls::Address;
 use tiberius::{AuthMethod, Config, EncryptionLevel};
 
-use crate::Address;
 use crate::connection::{APPLICATION_NAME, CONNECT_TIMEOUT};
 
 const DEFAULT_PORT: u16 = 1433;

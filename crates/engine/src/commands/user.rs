@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use concord_connectors::expand;
 use concord_error::{Result, error};
 use concord_federation::RunContext;
+use concord_urls::expand;
 use datafusion::catalog::TableProvider;
 
 use super::{Command, Removal};

@@ -168,8 +168,7 @@ pub(crate) fn drivers() -> Vec<&'static Driver> {
 }
 
 pub(crate) fn driver_for(url: &str) -> Option<&'static Driver> {
-    let filled =
-        if url.starts_with("${") { concord_connectors::expand(url).ok()? } else { url.into() };
-    let scheme = concord_connectors::scheme(&filled).unwrap_or_default();
+    let filled = if url.starts_with("${") { concord_urls::expand(url).ok()? } else { url.into() };
+    let scheme = concord_urls::scheme(&filled).unwrap_or_default();
     drivers().into_iter().find(|driver| driver.schemes.contains(&scheme.as_str()))
 }

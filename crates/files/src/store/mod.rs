@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use concord_connectors::{Address, expand};
 use concord_error::{Error, Result, error};
+use concord_urls::{Address, expand};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 
@@ -152,7 +152,7 @@ pub fn split_query(name: &str) -> (&str, &str) {
 /// A side's name with any secret in it as `***`.
 pub fn redact(name: &str) -> String {
     if name.contains("://") && !name.starts_with("file://") {
-        return concord_connectors::redact(name);
+        return concord_urls::redact(name);
     }
     name.to_owned()
 }

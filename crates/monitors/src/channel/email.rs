@@ -2,8 +2,8 @@
 //!
 //! Invariant: mail leaves this machine unencrypted only if the URL allows it in so many words.
 
-use concord_connectors::Address;
 use concord_error::{Error, Result, error};
+use concord_urls::Address;
 use lettre::address::Envelope;
 use lettre::message::{Mailbox, Mailboxes, MultiPart};
 use lettre::transport::smtp::authentication::Credentials;

@@ -10,9 +10,9 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use chrono::TimeDelta;
-use concord_connectors::expand;
 use concord_error::{Result, error};
 use concord_store::SavedObject;
+use concord_urls::expand;
 use serde::{Deserialize, Serialize};
 
 use crate::message::Message;

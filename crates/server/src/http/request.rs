@@ -90,7 +90,7 @@ fn label(name: &str, side: &Value) -> Result<String> {
     let parts: Option<Vec<&str>> = parts.iter().map(Value::as_str).collect();
     let parts = parts.filter(|parts| parts.iter().all(|part| !part.is_empty()));
     let parts = parts.ok_or_else(|| error!(InvalidArgument, "{name} must be a table's name"))?;
-    if parts.iter().any(|part| part.contains("://") && concord_connectors::redact(part) != *part) {
+    if parts.iter().any(|part| part.contains("://") && concord_urls::redact(part) != *part) {
         return Err(error!(InvalidArgument, "{name} is a URL with a secret in it")
             .with_hint("Save the URL with CREATE SOURCE, and give source.table."));
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::address::substitute;
+use crate::placeholders::substitute;
 
 const MARKS: &AsciiSet = &CONTROLS.add(b'%').add(b'&').add(b'?').add(b'@').add(b'/').add(b':');
 
@@ -51,7 +51,7 @@ fn oracle(url: &str) -> Option<String> {
         Some((user, password)) => format!("{}:{}@", encode(user), encode(password)),
         None => String::new(),
     };
-    let (server, own) = match server.split(':').collect::<Vec<_>>()[..] {
+    let (server, service) = match server.split(':').collect::<Vec<_>>()[..] {
         [host, port, sid] if port.parse::<u16>().is_ok() => {
             (format!("{host}:{port}"), format!("sid={sid}"))
         }
@@ -60,7 +60,8 @@ fn oracle(url: &str) -> Option<String> {
         }
         _ => (server.trim_start_matches('/').to_owned(), String::new()),
     };
-    let parameters: Vec<_> = [&*own, query].into_iter().filter(|part| !part.is_empty()).collect();
+    let parameters: Vec<_> =
+        [&*service, query].into_iter().filter(|part| !part.is_empty()).collect();
     let mark = if parameters.is_empty() { "" } else { "?" };
     Some(format!("oracle://{login}{server}{mark}{}", parameters.join("&")))
 }

@@ -1,5 +1,5 @@
-//! Source URLs. They are split before `${env:…}` and `${file:…}` are filled in, so that a secret
-//! may hold any character.
+//! Splits a URL into its parts. That comes before `${env:…}` and `${file:…}` are filled in, so that
+//! a secret may hold any character.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,6 +8,7 @@ use concord_error::{Result, error};
 use percent_encoding::percent_decode_str;
 
 use crate::jdbc;
+use crate::placeholders::{decode, expand, substitute};
 
 /// `scheme://user:password@host:port/path?name=value`, decoded and filled in.
 #[derive(Clone, Default)]
@@ -182,44 +183,6 @@ pub fn redact(url: &str) -> String {
 fn has_only_ports(hosts: &str) -> bool {
     let is_port = |(_, port): (&str, &str)| port.parse::<u16>().is_ok();
     hosts.split(',').all(|host| host.split_once(':').is_some_and(is_port))
-}
-
-/// Fills in `${env:NAME}` and `${file:PATH}`.
-pub fn expand(text: &str) -> Result<String> {
-    substitute(text, |plain| plain.to_owned(), look_up)
-}
-
-fn decode(text: &str) -> Result<String> {
-    substitute(text, |plain| percent_decode_str(plain).decode_utf8_lossy().into(), look_up)
-}
-
-pub(crate) fn substitute(
-    text: &str,
-    plain: impl Fn(&str) -> String,
-    placeholder: impl Fn(&str) -> Result<String>,
-) -> Result<String> {
-    let (mut out, mut rest) = (String::new(), text);
-    while let Some(at) = ["${env:", "${file:"].iter().filter_map(|mark| rest.find(mark)).min() {
-        let (name, after) = rest[at + 2..]
-            .split_once('}')
-            .ok_or_else(|| error!(InvalidArgument, "a ${{…}} placeholder is not closed"))?;
-        out += &(plain(&rest[..at]) + &placeholder(name)?);
-        rest = after;
-    }
-    Ok(out + &plain(rest))
-}
-
-fn look_up(placeholder: &str) -> Result<String> {
-    match placeholder.split_once(':') {
-        Some(("file", path)) => std::fs::read_to_string(path)
-            .map(|text| text.trim_end_matches(['\r', '\n']).to_owned())
-            .map_err(|cause| error!(Io, "cannot read file \"{path}\": {cause}")),
-        _ => {
-            let name = placeholder.trim_start_matches("env:");
-            std::env::var(name)
-                .map_err(|_| error!(InvalidArgument, "environment variable \"{name}\" is not set"))
-        }
-    }
 }
 
 #[cfg(test)]

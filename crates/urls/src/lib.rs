@@ -1,0 +1,10 @@
+//! Reads the URLs of sources and channels, fills in their secrets, and hides those for display.
+//!
+//! Invariant: no error and no redacted URL shows a secret, even of a URL that does not parse.
+
+mod address;
+mod jdbc;
+mod placeholders;
+
+pub use address::{Address, redact, scheme};
+pub use placeholders::expand;
