@@ -10,6 +10,7 @@ mod differential;
 mod faults;
 mod files;
 mod http;
+mod judge;
 mod kafka;
 mod manual;
 mod migration;

@@ -10,10 +10,12 @@ use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf}
 
 use crate::to_datafusion;
 
-/// It is volatile, so that planning never runs it.
+pub const ASSERT: &str = "recon_assert";
+
+/// Declares the function. It is volatile, so that planning never runs it.
 pub fn function() -> ScalarUDF {
     let arguments = vec![DataType::Boolean, DataType::Utf8];
-    create_udf("recon_assert", arguments, DataType::Boolean, Volatility::Volatile, Arc::new(assert))
+    create_udf(ASSERT, arguments, DataType::Boolean, Volatility::Volatile, Arc::new(assert))
 }
 
 fn assert(arguments: &[ColumnarValue]) -> Result<ColumnarValue> {

@@ -14,6 +14,7 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState};
 
 pub use arrays::convert;
+pub use assert::ASSERT;
 pub use cells::Cells;
 pub use digests::{BUCKET, CHECKSUM, HASH, hashed_reading};
 pub use fields::{TRIM_ZEROS, column_type, field};

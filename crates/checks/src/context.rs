@@ -4,8 +4,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use concord_error::{Error, error};
-use concord_federation::run::Evidence;
 use concord_federation::{QueryLog, RunContext};
+use concord_report::Evidence;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
 use parking_lot::Mutex;

@@ -7,10 +7,10 @@ use std::process::Stdio;
 use clap::{Args, FromArgMatches};
 use concord_engine::EngineConfig;
 use concord_error::{Result, error};
+use concord_report::Status;
 
 use crate::output::text::{BOLD, CODE, DIM, paint, shell_word, wrap};
 use crate::output::{print, terminal_width};
-use crate::status::Status;
 use crate::{diff, literal, serve};
 
 const SHOP: &str = include_str!("../../../sql/demo/shop.sql");

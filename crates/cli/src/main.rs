@@ -22,9 +22,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use concord_cluster::Ballista;
 use concord_engine::EngineConfig;
 use concord_error::{Result, error};
+use concord_report::Status;
 use tracing_subscriber::EnvFilter;
-
-use crate::status::Status;
 
 const AFTER_HELP: &str = "\
 Exit status: 0 passed, 1 differences, 2 could not tell.
@@ -71,9 +70,9 @@ fn main() -> ExitCode {
     let words = diff::settle_bare_flags(std::env::args_os().collect());
     let status = parse(&words).and_then(run_on_large_stack).unwrap_or_else(|error| {
         output::print_error(&error);
-        Status::of_error(&error)
+        Status::from_error(&error)
     });
-    ExitCode::from(status.exit_code())
+    ExitCode::from(status::exit_code(status))
 }
 
 /// The deepest statement that the engine accepts needs more stack than the main thread has.
@@ -135,7 +134,7 @@ fn parse(words: &[OsString]) -> Result<Cli> {
         let words = words.iter().map(|word| secrets::hide_in_word(&word.to_string_lossy()));
         let fault = command.try_get_matches_from(words).err().unwrap_or(fault);
         anstream::eprint!("{}", secrets::hide_in_text(&fault.render().ansi().to_string()));
-        std::process::exit(Status::Error.exit_code().into())
+        std::process::exit(status::exit_code(Status::Error).into())
     });
     Cli::from_arg_matches(&matches).map_err(|fault| error!(Internal, "{fault}"))
 }

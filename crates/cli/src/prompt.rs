@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use concord_error::{Result, error};
+use concord_report::Status;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use crate::output::{self, Format};
 use crate::runner::Runner;
-use crate::status::Status;
 use crate::{secrets, sql};
 
 const HISTORY_ENTRIES: usize = 1000;

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
-use concord_engine::{Engine, EngineConfig, Outcome, Session, Statement};
+use concord_engine::{Engine, EngineConfig, JudgedRow, Outcome, Session, Statement};
 use concord_error::{Result, error};
 use concord_federation::RunContext;
 use concord_federation::run::canceled;
+use concord_report::{Judgment, Status};
 use futures::TryStreamExt;
 use indicatif::{HumanBytes, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
@@ -21,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::output::record::Record;
 use crate::output::{self, text};
-use crate::status::Status;
+use crate::status;
 
 /// Work that ends sooner than this shows no progress bar.
 const QUIET_TIME: Duration = Duration::from_millis(500);
@@ -60,6 +61,14 @@ pub async fn with_runner<T>(
     outcome
 }
 
+/// Parses SQL that this program wrote.
+pub fn one_statement(sql: &str) -> Result<Statement> {
+    match <[_; 1]>::try_from(concord_engine::parse(sql)?) {
+        Ok([statement]) => Ok(statement),
+        Err(_) => Err(error!(Internal, "expected one statement")),
+    }
+}
+
 /// The signals that cancel the statement under way.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Signals {
@@ -77,15 +86,26 @@ impl Runner {
         Ok(Running { outcome: self.session.execute(statement, run).await?, watch })
     }
 
+    /// Has the engine judge a statement. See [`Session::judge`].
+    pub async fn judge(
+        &self,
+        statement: &Statement,
+        run: Arc<RunContext>,
+        on_row: &mut (dyn FnMut(JudgedRow<'_>) -> Result<()> + Send),
+    ) -> Judgment {
+        if self.is_interrupted() {
+            return Judgment::from_error(canceled());
+        }
+        self.watch(run.clone(), self.session.judge(statement, &run, on_row)).await
+    }
+
     /// Runs one statement that this program wrote, and gives all its rows.
-    pub async fn records(&self, sql: &str, run: Arc<RunContext>) -> Result<Vec<Record>> {
-        let Ok([statement]) = <[_; 1]>::try_from(concord_engine::parse(sql)?) else {
-            return Err(error!(Internal, "expected one statement"));
-        };
-        let mut running = self.start(&statement, run).await?;
+    pub async fn records(&self, sql: &str) -> Result<Vec<Record>> {
+        let run = Arc::new(self.session.new_run());
+        let mut running = self.start(&one_statement(sql)?, run).await?;
         let mut records = Vec::new();
         while let Some(batch) = running.next_batch().await? {
-            records.extend(Record::all_of(&batch)?);
+            records.extend(Record::from_batch(&batch)?);
         }
         Ok(records)
     }
@@ -195,7 +215,7 @@ fn listen(
                 canceled_at = Instant::now();
                 interrupt.cancel();
             } else if canceled_at.elapsed() > INSISTENCE {
-                std::process::exit(Status::Error.exit_code().into());
+                std::process::exit(status::exit_code(Status::Error).into());
             }
         }
     })))

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use clap::{Arg, ArgAction, ArgMatches};
 use concord_engine::{EngineConfig, Outcome, Statement};
 use concord_error::{Result, error};
+use concord_report::Status;
 
 use crate::output::text::{DIM, paint};
 use crate::output::{self, Format, Printer};
 use crate::prompt;
 use crate::runner::{Runner, Signals, with_runner};
-use crate::status::Status;
 
 #[derive(clap::Args)]
 pub struct Arguments {

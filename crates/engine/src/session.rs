@@ -142,12 +142,6 @@ impl Session {
         Ok(Description { parameters: parameters.collect(), schema })
     }
 
-    /// Whether the statement reads differences, itself or through views, so that any row of its
-    /// result is a failure.
-    pub fn reports_differences(&self, statement: &Statement) -> bool {
-        statement.reports_differences_through(&self.engine)
-    }
-
     /// The role as it is now, so that a change to a user reaches their open sessions.
     pub fn role(&self) -> Result<Role> {
         if self.identity != Identity::User {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use chrono::{DateTime, Utc};
 use concord_error::{Error, Result, error};
+use concord_report::Evidence;
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -31,99 +32,9 @@ pub struct RunContext {
     /// The statement is `EXPLAIN`, so checks should describe their work.
     pub(crate) explaining: AtomicBool,
     gave_differences: AtomicBool,
+    evaluates_assertions: AtomicBool,
     notices: Mutex<Vec<String>>,
     evidence: Mutex<Vec<Evidence>>,
-}
-
-/// What a check saw, beyond the columns of its result. There is one for each check of each pair
-/// of tables.
-#[derive(Debug, Clone, Default)]
-pub struct Evidence {
-    pub check_name: String,
-    pub source_table: String,
-    pub target_table: String,
-    /// The options in force, as a JSON object.
-    pub options: String,
-    pub snapshots: Vec<String>,
-    pub source_rows: Option<u64>,
-    pub target_rows: Option<u64>,
-    pub differences: Vec<Difference>,
-    /// There were more differences than were kept.
-    pub more_differences: bool,
-    /// The rows of `reconcile_explain`, under [`RunContext::keep_cells`].
-    pub findings: Vec<Finding>,
-    /// Under [`RunContext::keep_cells`]: the buckets, and the names of the compared columns.
-    pub map: Option<BucketMap>,
-    pub columns: Vec<String>,
-    /// Under [`RunContext::keep_rows`].
-    pub whole_rows: Vec<WholeRow>,
-    pub watermark: Option<ProposedWatermark>,
-}
-
-/// A row of `reconcile_diff`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Difference {
-    pub kind: String,
-    pub row_key: String,
-    pub column_name: Option<String>,
-    pub source_value: Option<String>,
-    pub target_value: Option<String>,
-    pub cause: Option<String>,
-    pub hint: Option<String>,
-}
-
-/// A row of `reconcile_explain`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Finding {
-    pub kind: String,
-    pub column_name: Option<String>,
-    pub cause: Option<String>,
-    pub row_count: u64,
-    /// The finding as a sentence.
-    pub summary: String,
-    pub example: String,
-    pub hint: Option<String>,
-}
-
-/// Where the differences of a content check lie.
-#[derive(Debug, Clone, Default)]
-pub struct BucketMap {
-    /// The column that the buckets are ranges of. `None` when they are by the key's hash.
-    pub range_column: Option<String>,
-    pub spans: Vec<BucketSpan>,
-}
-
-/// Neighbouring buckets. Bucket -1 holds the keys that are in no range.
-#[derive(Debug, Clone, Default)]
-pub struct BucketSpan {
-    pub first_bucket: i64,
-    pub last_bucket: i64,
-    /// The first key and the last. `None` where the span is open.
-    pub key_from: Option<String>,
-    pub key_to: Option<String>,
-    pub source_rows: u64,
-    pub target_rows: u64,
-    pub missing: u64,
-    pub extra: u64,
-    pub changed: u64,
-}
-
-/// A differing row as the source holds it, or as the target does if it is extra.
-#[derive(Debug, Clone)]
-pub struct WholeRow {
-    /// Of its first entry in [`Evidence::differences`].
-    pub position: usize,
-    pub values: Vec<Option<String>>,
-}
-
-/// The end of the window that a check read. Only a monitor saves it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ProposedWatermark {
-    pub value: String,
-    /// `window_advance => 'always'`: it moves on `fail` too.
-    pub even_on_failure: bool,
-    /// It may be a value of a masked column.
-    pub is_masked: bool,
 }
 
 /// What the statement is doing now, for a progress bar or `concord.activity`.
@@ -150,6 +61,7 @@ impl RunContext {
             keep_rows: false,
             explaining: AtomicBool::new(false),
             gave_differences: AtomicBool::new(false),
+            evaluates_assertions: AtomicBool::new(false),
             notices: Mutex::default(),
             evidence: Mutex::default(),
         }
@@ -179,6 +91,16 @@ impl RunContext {
         self.gave_differences.store(true, Ordering::Relaxed);
     }
 
+    /// Whether the statement's plan keeps its calls of `recon_assert`. A call in a view is dropped
+    /// when the statement does not read its column.
+    pub fn evaluates_assertions(&self) -> bool {
+        self.evaluates_assertions.load(Ordering::Relaxed)
+    }
+
+    pub fn note_assertions(&self) {
+        self.evaluates_assertions.store(true, Ordering::Relaxed);
+    }
+
     /// Tells the user something beside the result, such as that `max_diffs` cut it.
     pub fn notice(&self, text: impl Into<String>) {
         self.notices.lock().push(text.into());
@@ -190,6 +112,11 @@ impl RunContext {
 
     pub fn record(&self, evidence: Evidence) {
         self.evidence.lock().push(evidence);
+    }
+
+    /// Whether `max_diffs` has ended the rows of one of the statement's checks early.
+    pub fn is_cut_short(&self) -> bool {
+        self.evidence.lock().iter().any(|evidence| evidence.is_cut_short)
     }
 
     pub fn take_evidence(&self) -> Vec<Evidence> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use concord_error::{Result, error};
+use concord_report::Judgment;
 use concord_store::history::{AdHocRun, CheckRecord, RunEntry};
 use futures::FutureExt;
 use tokio::task::JoinHandle;
@@ -15,7 +16,7 @@ use tracing::info;
 use crate::queue::Stop;
 use crate::runner::{Trigger, milliseconds_since};
 use crate::scheduler::blocking;
-use crate::{ActiveRun, Monitor, Monitors, RunSql, Verdicts};
+use crate::{ActiveRun, Monitor, Monitors, ResultCollector, RunSql};
 
 /// Each holds its differences in memory until it ends.
 const MAX_AD_HOC_RUNS: usize = 16;
@@ -49,15 +50,15 @@ impl Started {
 
 impl Monitors {
     /// Starts a run at once: it waits for no monitor, and none waits for it. `work` gets the run's
-    /// number and fills in its verdicts, and its outcome is the report to save.
+    /// number and collects its results, and its outcome is the report to save.
     pub fn start_ad_hoc<Work>(
         self: &Arc<Self>,
         run: AdHocRun,
         differences_to_keep: usize,
-        work: impl FnOnce(i64, Verdicts) -> Work,
+        work: impl FnOnce(i64, ResultCollector) -> Work,
     ) -> Result<Started>
     where
-        Work: Future<Output = (Verdicts, Result<String>)> + Send + 'static,
+        Work: Future<Output = (ResultCollector, Result<String>)> + Send + 'static,
     {
         let (now, stop) = (self.now(), Stop::new(&self.stopping));
         let mut queue = self.queue.lock();
@@ -77,15 +78,15 @@ impl Monitors {
             stop: stop.clone(),
         });
         drop(queue);
-        let work = work(run_id, Verdicts::new(&run.mode, differences_to_keep));
-        let (monitors, own_stop) = (self.clone(), stop.clone());
+        let work = work(run_id, ResultCollector::new(&run.mode, differences_to_keep));
+        let (monitors, task_stop) = (self.clone(), stop.clone());
         let task = self.tasks.spawn(async move {
             let started = Instant::now();
             let saved = async {
-                let work = own_stop.token.run_until_cancelled(work).await;
-                let (verdicts, outcome) =
-                    work.ok_or_else(|| error!(Canceled, "{}", own_stop.reason()))?;
-                monitors.save_ad_hoc(run_id, run.mode, verdicts, outcome, started).await
+                let work = task_stop.token.run_until_cancelled(work).await;
+                let (collector, outcome) =
+                    work.ok_or_else(|| error!(Canceled, "{}", task_stop.reason()))?;
+                monitors.save_ad_hoc(run_id, run.mode, collector, outcome, started).await
             };
             let outcome = AssertUnwindSafe(saved).catch_unwind().await;
             let outcome =
@@ -105,12 +106,14 @@ impl Monitors {
         &self,
         run_id: i64,
         check: String,
-        verdicts: Verdicts,
+        mut collector: ResultCollector,
         report: Result<String>,
         started: Instant,
     ) -> Result<()> {
-        let outcome = report.as_ref().map(drop).map_err(Clone::clone);
-        let (results, _) = verdicts.finish(outcome, &HashMap::new(), milliseconds_since(started));
+        if let Err(error) = &report {
+            collector.conclude(Judgment::from_error(error.clone()));
+        }
+        let (results, _) = collector.finish(&HashMap::new(), milliseconds_since(started));
         let (monitor, query) = Default::default();
         let record = CheckRecord { run_id, monitor, check, query, results, moves: Vec::new() };
         let (store, now) = (self.store.clone(), self.now());

@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 use concord_error::{Result, error};
+use concord_report::Status;
 use concord_store::SavedObject;
-use concord_store::history::{CheckResult, Run, Status, Time};
+use concord_store::history::{CheckResult, Run, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -77,7 +78,7 @@ impl AlertState {
     }
 
     /// Takes in a run, of whose results some matched, and gives what there is to tell.
-    fn judge(
+    fn observe(
         &mut self,
         settings: &Settings,
         results: &[&CheckResult],
@@ -113,10 +114,10 @@ impl AlertState {
     fn has_recovered(&self, results: &[&CheckResult]) -> bool {
         let Some(worst) = self.worst else { return false };
         let bears_on_it = |result: &CheckResult| {
-            let own = result.tables();
+            let named = result.tables();
             self.raised_by.iter().any(|(check, tables)| {
                 *check == result.monitor_check
-                    && (own.is_none() || tables.is_none() || own == *tables)
+                    && (named.is_none() || tables.is_none() || named == *tables)
             })
         };
         let statuses: Vec<Status> =
@@ -151,9 +152,9 @@ impl Monitors {
         Ok(saved.and_then(|state| serde_json::from_str(&state).ok()).unwrap_or_default())
     }
 
-    /// Judges the monitor's finished runs that have not been judged, in order.
+    /// Applies the monitor's alerts to its finished runs that still await them, in order.
     pub(crate) async fn raise_alerts(&self, sql: &dyn RunSql, monitor: &str) -> Result<()> {
-        let _in_order = self.judging.of(monitor).lock_owned().await;
+        let _in_order = self.alerting.of(monitor).lock_owned().await;
         let mut alerts = self.store.list::<Alert>()?;
         alerts.retain(|(_, alert)| alert.enabled && alert.monitor == monitor);
         for (_, run) in self.store.runs_awaiting_alerts()?.iter().filter(|(of, _)| of == monitor) {
@@ -163,7 +164,7 @@ impl Monitors {
             for (name, alert) in &alerts {
                 let mut state = self.alert_state(name)?;
                 if let Some(message) =
-                    self.judge(sql, (name, alert), &mut state, run, &results).await?
+                    self.evaluate(sql, (name, alert), &mut state, run, &results).await?
                 {
                     notifications.extend(alert.channels.iter().map(|to| message.notification(to)));
                 }
@@ -175,7 +176,8 @@ impl Monitors {
         Ok(())
     }
 
-    async fn judge(
+    /// Applies one alert to a run, and gives the message to send, if any.
+    async fn evaluate(
         &self,
         sql: &dyn RunSql,
         (name, alert): (&str, &Alert),
@@ -193,7 +195,7 @@ impl Monitors {
         let matched: Vec<_> = shown.iter().map(|(_, result)| result).collect();
         let all: Vec<_> = results.iter().map(|(_, result)| result).collect();
         let now = self.now();
-        let Some(event) = state.judge(&alert.settings()?, &all, &matched, now) else {
+        let Some(event) = state.observe(&alert.settings()?, &all, &matched, now) else {
             return Ok(None);
         };
         if event == Event::Recovery {

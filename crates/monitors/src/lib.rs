@@ -1,8 +1,9 @@
 //! Schedules, history and alerts. SQL runs through [`RunSql`], which the engine implements.
 //!
 //! 1. The `scheduler`, or `RUN MONITOR`, records a run and puts it in the `queue`.
-//! 2. The `runner` runs each check when the run's turn comes, and saves what `verdicts` makes of it.
-//! 3. `alert` judges the finished run and saves a `message` for each channel.
+//! 2. The `runner` runs each check when the run's turn comes, and saves its `results`, with
+//!    the `watermarks` that they move.
+//! 3. `alert` looks at the finished run and saves a `message` for each channel.
 //! 4. `delivery` sends the saved messages until their channels take them.
 //!
 //! Invariant: each step starts from what the one before saved, so a crash between any two loses
@@ -16,12 +17,13 @@ mod message;
 mod monitor;
 mod options;
 mod queue;
+mod results;
 mod runner;
 mod schedule;
 mod scheduler;
 #[cfg(test)]
 mod tests;
-mod verdicts;
+mod watermarks;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -29,6 +31,7 @@ use std::sync::atomic::AtomicBool;
 
 use chrono::{SubsecRound, TimeDelta, Utc};
 use concord_error::Result;
+use concord_report::Judgment;
 use concord_store::Store;
 use concord_store::history::{TablePair, Time};
 use futures::future::BoxFuture;
@@ -40,22 +43,22 @@ use tokio_util::task::TaskTracker;
 pub use ad_hoc::{Observer, Started};
 pub use alert::{Alert, AlertState};
 pub use channel::Channel;
-pub use monitor::{Check, Monitor, MonitorStatus};
+pub use monitor::{Check, Monitor, MonitorStatus, not_a_check};
 pub use options::Options;
 pub use queue::ActiveRun;
-pub use verdicts::{Evidence, QueryKind, Record, Verdicts};
+pub use results::ResultCollector;
 
 /// What monitors need of the engine.
 pub trait RunSql: Send + Sync {
     /// The names of the sources that a query reads.
     fn sources_of(&self, query: &str) -> BTreeSet<String>;
 
-    /// Runs a check's query to its end, and hands its rows and its evidence to `verdicts`.
+    /// Has a check's query judged, and hands its rows and its notices to `results`.
     fn check<'a>(
         &'a self,
         request: CheckRequest<'a>,
-        verdicts: &'a mut Verdicts,
-    ) -> BoxFuture<'a, Result<()>>;
+        results: &'a mut ResultCollector,
+    ) -> BoxFuture<'a, Judgment>;
 
     /// The `result_id`s of the rows of a run in `concord.results` for which a condition holds.
     fn matching<'a>(&'a self, run_id: i64, condition: &'a str) -> BoxFuture<'a, Result<Vec<i64>>>;
@@ -82,8 +85,8 @@ pub struct Monitors {
     store: Arc<Store>,
     clock: Clock,
     queue: queue::Queue,
-    /// One monitor's runs are judged in order, and one channel's messages are sent in order.
-    judging: Locks,
+    /// One monitor's runs raise their alerts in order, and one channel's messages are sent in order.
+    alerting: Locks,
     sending: Locks,
     /// Whether the scheduler runs in this process, and delivers in the background.
     is_serving: AtomicBool,
@@ -103,7 +106,7 @@ impl Monitors {
             store,
             clock,
             queue: queue::Queue::default(),
-            judging: Locks::default(),
+            alerting: Locks::default(),
             sending: Locks::default(),
             is_serving: AtomicBool::new(false),
             observers: Mutex::default(),

@@ -3,7 +3,8 @@
 //! Invariant: names and values stay text. None can add a line to the plain form, a header to a
 //! mail, or markup to HTML.
 
-use concord_store::history::{CheckResult, Difference, Notification, Status, Time};
+use concord_report::{Difference, Status};
+use concord_store::history::{CheckResult, Notification, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -2,9 +2,10 @@
 
 use chrono::TimeDelta;
 use chrono_tz::{TZ_VARIANTS, Tz};
-use concord_error::{Result, error};
+use concord_error::{Error, Result, error};
+use concord_report::Status;
 use concord_store::SavedObject;
-use concord_store::history::{Run, Status, Time};
+use concord_store::history::{Run, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::options::{Options, read, read_duration, refuse_unknown};
@@ -55,6 +56,14 @@ pub struct MonitorStatus {
     pub state: &'static str,
     pub next_run_at: Option<Time>,
     pub last_run: Option<Run>,
+}
+
+/// The error for a monitor's query that can neither pass nor fail.
+pub fn not_a_check() -> Error {
+    error!(InvalidArgument, "the query has no \"status\" column").with_hint(
+        "A check gives a status of 'pass', 'fail', 'error' or 'skipped', reads reconcile_diff, or \
+         calls recon_assert.",
+    )
 }
 
 impl Monitor {

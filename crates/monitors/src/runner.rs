@@ -17,7 +17,9 @@ use tracing::info;
 use crate::monitor::Settings;
 use crate::queue::{Stop, pairs_among};
 use crate::scheduler::{blocking, report};
-use crate::{ActiveRun, Check, CheckRequest, Monitor, Monitors, RunSql, Verdicts};
+use crate::{
+    ActiveRun, Check, CheckRequest, Monitor, Monitors, ResultCollector, RunSql, watermarks,
+};
 
 /// How long `RUN MONITOR` goes on trying to deliver when no server would do so later.
 const DELIVERY_PATIENCE: TimeDelta = TimeDelta::seconds(5);
@@ -216,14 +218,12 @@ impl Job {
                 watermarks: saved.iter().map(|(pair, w)| (pair.clone(), w.value.clone())).collect(),
                 differences_to_keep,
             };
-            let mut verdicts = Verdicts::new(&check.name, differences_to_keep);
-            let outcome = self.sql.check(request, &mut verdicts).await;
+            let mut collector = ResultCollector::new(&check.name, differences_to_keep);
+            let judgment = self.sql.check(request, &mut collector).await;
             // A saved pair can change a window's column behind an unchanged query.
-            let count = saved.len();
-            saved.retain(|pair, watermark| !verdicts.has_other_window(pair, watermark));
-            if saved.len() == count {
-                let (results, moves) =
-                    verdicts.finish(outcome, &saved, milliseconds_since(started));
+            if !watermarks::forget_other_columns(&mut saved, &judgment.evidence) {
+                collector.conclude(judgment);
+                let (results, moves) = collector.finish(&saved, milliseconds_since(started));
                 let (monitor, Check { name: check, query }) = (name.clone(), check.clone());
                 return Ok(CheckRecord { run_id: *run_id, monitor, check, query, results, moves });
             }

@@ -4,11 +4,13 @@
 mod difference;
 mod evidence;
 mod hint;
+mod judgment;
 mod status;
 
 pub use difference::{BucketMap, BucketSpan, Difference, Finding, WholeRow};
 pub use evidence::{Evidence, ProposedWatermark};
 pub use hint::Hint;
+pub use judgment::{Judgment, Reason, Record, RowOutcome};
 pub use status::Status;
 
 /// What is shown in place of a value of a masked column.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use concord_canon::{Kind, SOURCE, Value};
 use concord_error::Result;
-use concord_federation::run::Difference;
+use concord_report::Difference;
 use futures::TryStreamExt;
 
 use super::RowDifference;
@@ -95,8 +95,7 @@ impl Accepted {
     /// Uses up the entry for a difference, if there is one.
     fn take(&mut self, difference: Difference) -> bool {
         let Difference { kind, row_key, column_name, source_value, target_value, .. } = difference;
-        let entry =
-            self.normalized([Some(kind), Some(row_key), column_name, source_value, target_value]);
+        let entry = self.normalized([kind, row_key, column_name, source_value, target_value]);
         let left = self.entries.get_mut(&entry).filter(|left| **left > 0);
         left.map(|left| *left -= 1).is_some()
     }

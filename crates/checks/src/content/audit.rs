@@ -78,7 +78,7 @@ impl Audit {
                 .get(&Cell { group: row.group, bucket: row.bucket })
                 .is_some_and(Tally::differs)
             {
-                let key = difference.outline(comparison).row_key;
+                let key = difference.outline(comparison).row_key.unwrap_or_default();
                 return Err(disagreement(format!(
                     "Row {key} is {}, but its bucket's hashes match.",
                     difference.kind()

@@ -1,7 +1,7 @@
 //! A row that differs, and the rows of `reconcile_diff` that tell of it.
 
 use concord_canon::{Cause, Diagnosis, SOURCE, TARGET, diagnose};
-use concord_federation::run::Difference;
+use concord_report::Difference;
 
 use crate::plan::Comparison;
 use crate::records::ValueRow;
@@ -51,7 +51,12 @@ impl RowDifference {
         let is_duplicate =
             self.kind() != CHANGED && self.row().is_some_and(|(_, row)| row.other_side_has_key);
         let cause = is_duplicate.then(|| Cause::Duplicate.name().to_owned());
-        Difference { kind: self.kind().into(), row_key, cause, ..Difference::default() }
+        Difference {
+            kind: Some(self.kind().into()),
+            row_key: Some(row_key),
+            cause,
+            ..Difference::default()
+        }
     }
 
     /// One for a missing or an extra row, and one for each changed cell with its diagnosis.

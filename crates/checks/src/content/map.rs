@@ -1,7 +1,7 @@
 //! What a report shows beyond the differences: the buckets as a map, and differing rows whole.
 
 use concord_canon::{SOURCE, TARGET};
-use concord_federation::run::{BucketMap, BucketSpan, WholeRow};
+use concord_report::{BucketMap, BucketSpan, WholeRow};
 
 use super::buckets::{Buckets, NO_RANGE};
 use super::{Content, RowDifference};

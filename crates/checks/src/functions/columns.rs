@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use concord_canon::{SOURCE, TARGET};
 use concord_error::Result;
-use concord_federation::run::Evidence;
+use concord_report::Evidence;
 
 use crate::aggregate::{Statistic, measure};
 use crate::content::{Content, Shape, Want};

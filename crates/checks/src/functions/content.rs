@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use concord_canon::{SOURCE, TARGET};
 use concord_error::Result;
-use concord_federation::run::Evidence;
+use concord_report::Evidence;
 
 use super::explain::Findings;
 use crate::content::{Content, Tally, Want, WholeRows};

@@ -7,8 +7,8 @@ use concord_canon::{ColumnType, Form, Kind, Reading, SOURCE, TARGET, Value};
 use concord_connectors::Batches;
 use concord_dialects::{Select, user_sql};
 use concord_error::{Result, error};
-use concord_federation::run::Evidence;
 use concord_federation::{Output, RemoteQuery};
+use concord_report::Evidence;
 use futures::TryStreamExt;
 
 use super::measure::Judged;

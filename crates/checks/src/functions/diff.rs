@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_stream::try_stream;
 use concord_error::Result;
-use concord_federation::run::{Difference, Evidence};
+use concord_report::{Difference, Evidence};
 
 use crate::content::{Content, Want};
 use crate::context::Call;
@@ -58,6 +58,7 @@ pub fn finish(prepared: &Prepared, check: &str, content: &Content, is_cut: bool)
         target_rows,
         snapshots,
         more_differences: is_cut,
+        is_cut_short: is_cut,
         ..prepared.evidence(check)
     });
 }
@@ -69,8 +70,8 @@ pub fn pass_on_notes(content: &Content) {
 
 pub fn unpartnered(comparison: &Comparison) -> Vec<Difference> {
     let difference = |name: &String| Difference {
-        kind: MISSING_COLUMN.into(),
-        row_key: "{}".into(),
+        kind: Some(MISSING_COLUMN.into()),
+        row_key: Some("{}".into()),
         column_name: Some(name.clone()),
         hint: Some(format!("ignore_columns => [{}]", concord_dialects::quote_with('\'', name))),
         ..Difference::default()

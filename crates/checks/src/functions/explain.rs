@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use concord_canon::{Cause, SOURCE, calendar, number};
 use concord_error::Result;
-use concord_federation::run::{Difference, Finding};
+use concord_report::{Difference, Finding, Hint};
 
 use super::diff;
 use crate::content::{CHANGED, Content, EXTRA, MISSING, RowDifference, position};
@@ -30,15 +30,25 @@ pub async fn run(call: Call) -> Result<Vec<Row>> {
             lost.column_name.as_deref().unwrap_or_default()
         ),
         row_count: content.total().rows[SOURCE],
-        kind: lost.kind,
+        kind: lost.kind.unwrap_or_default(),
         column_name: lost.column_name,
-        hint: lost.hint,
+        hint: lost.hint.map(|text| Hint::new(text, Vec::new())),
         ..Finding::default()
     };
     let all =
         diff::unpartnered(&comparison).into_iter().map(of_column).chain(findings.finish(&content));
     Ok(all
-        .map(|f| row![f.kind, f.column_name, f.cause, f.row_count, f.example, f.hint, f.summary])
+        .map(|f| {
+            row![
+                f.kind,
+                f.column_name,
+                f.cause,
+                f.row_count,
+                f.example,
+                f.hint.map(|hint| hint.to_string()),
+                f.summary
+            ]
+        })
         .collect())
 }
 
@@ -70,7 +80,7 @@ impl Findings {
                 let example = || {
                     format!(
                         "{}: {} → {}",
-                        cell.row_key,
+                        cell.row_key.as_deref().unwrap_or_default(),
                         shown(&cell.source_value),
                         shown(&cell.target_value)
                     )
@@ -103,7 +113,7 @@ impl Findings {
                     )
                 });
                 let new = || Pattern {
-                    example: cell.row_key.clone(),
+                    example: cell.row_key.clone().unwrap_or_default(),
                     span: key.map(|key| [key; 2]),
                     ..Pattern::default()
                 };
@@ -158,7 +168,7 @@ impl Findings {
                     cause: Some(cause.name().into()),
                     row_count: rows,
                     example,
-                    hint,
+                    hint: hint.map(|text| Hint::new(text, Vec::new())),
                 });
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bigdecimal::{BigDecimal, Zero};
 use concord_canon::{ColumnType, Form, Kind, SOURCE, TARGET, Value, number};
 use concord_error::{Result, error};
-use concord_federation::run::Evidence;
+use concord_report::Evidence;
 
 use crate::aggregate::{Measured, Statistic, measure};
 use crate::content::Shape;

@@ -5,7 +5,7 @@
 
 use concord_canon::{SOURCE, TARGET, Value};
 use concord_error::{Result, error};
-use concord_federation::run::Evidence;
+use concord_report::Evidence;
 use futures::TryStreamExt;
 
 use crate::output::{counted, grouped, row};

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use concord_canon::{SOURCE, TARGET};
 use concord_error::{ErrorKind, Result, error};
-use concord_federation::run::Evidence;
+use concord_report::Evidence;
 
 use super::measure::{Questionnaire, of_row_counts};
 use super::{columns, content, profile, schema};

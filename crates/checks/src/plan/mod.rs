@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use concord_canon::{Names, Reading, Rule, SOURCE, TARGET, Value};
 use concord_error::{Result, error};
-use concord_federation::run::Evidence;
+use concord_report::Evidence;
 
 pub use self::columns::{Columns, Partners};
 pub use self::policies::{Policies, Use};

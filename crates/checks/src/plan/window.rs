@@ -8,7 +8,7 @@ use chrono::{DateTime, Datelike, NaiveDateTime};
 use concord_canon::calendar::{self, DAY, SECOND};
 use concord_canon::{ColumnType, Form, Kind, Reading, SOURCE, Value, Zone, number};
 use concord_error::{Error, Result, error};
-use concord_federation::run::ProposedWatermark;
+use concord_report::ProposedWatermark;
 
 use super::template::DatePattern;
 use super::{Columns, Policies, Use};
@@ -108,6 +108,7 @@ impl Window {
             column_name: columns.pairs[pair].name.clone(),
             bounds: bounds.each_ref().map(masked),
             watermark: shown(&next_from).map(|value| ProposedWatermark {
+                window_column: name.into(),
                 value,
                 even_on_failure,
                 is_masked,

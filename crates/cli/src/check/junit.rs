@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use concord_error::{Error, Result, error};
+use concord_report::Status;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::Case;
 use crate::output::text::escape;
-use crate::status::Status;
 
 pub struct Report {
     path: PathBuf,

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use concord_error::Result;
+use concord_report::Status;
 use concord_server::{Report, write_report};
 
 use super::Arguments;
 use crate::runner::Runner;
-use crate::status::Status;
 
-pub async fn of(
+/// Runs the comparison, and gives its page and its status.
+pub async fn render(
     runner: &Runner,
     names: &[String],
     arguments: &Arguments,
@@ -18,7 +19,5 @@ pub async fn of(
     let call = |function: &str| arguments.check_options.call(function, names);
     let report = Report::new(many_tables, arguments.show, call);
     let run = Arc::new(report.context(&runner.session));
-    let (page, status) =
-        runner.watch(run.clone(), write_report(&runner.session, report, run)).await?;
-    Ok((page, Status::parse(Some(&status))?))
+    runner.watch(run.clone(), write_report(&runner.session, report, run)).await
 }

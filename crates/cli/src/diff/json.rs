@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::Comparison;
 use super::overview::Overview;
-use crate::output::record::Record;
+use super::{CheckRow, Comparison};
 
 const SUMMED: [&str; 9] = [
     "differences",
@@ -19,39 +18,18 @@ const SUMMED: [&str; 9] = [
 ];
 
 /// The columns of `reconcile_content`, then `schema`, `findings` and `rows`.
-pub fn of_tables(comparison: &Comparison) -> String {
+pub fn render_tables(comparison: &Comparison) -> String {
     let evidence = &comparison.evidence;
-    let mut object = comparison.ungrouped().map_or_else(|| of_groups(comparison), |row| json!(row));
-    let findings = evidence.findings.iter().map(|finding| {
-        json!({
-            "kind": finding.kind,
-            "column_name": finding.column_name,
-            "cause": finding.cause,
-            "row_count": finding.row_count,
-            "summary": finding.summary,
-            "example": finding.example,
-            "hint": finding.hint,
-        })
-    });
-    let rows = evidence.differences.iter().map(|difference| {
-        json!({
-            "kind": difference.kind,
-            "row_key": difference.row_key,
-            "column_name": difference.column_name,
-            "source_value": difference.source_value,
-            "target_value": difference.target_value,
-            "cause": difference.cause,
-            "hint": difference.hint,
-        })
-    });
+    let mut object =
+        comparison.ungrouped().map_or_else(|| sum_groups(comparison), |row| json!(row));
     object["schema"] = json!(comparison.schema);
-    object["findings"] = findings.collect();
-    object["rows"] = rows.collect();
+    object["findings"] = json!(evidence.findings);
+    object["rows"] = json!(evidence.differences);
     object["more_rows"] = evidence.more_differences.into();
     format!("{object}\n")
 }
 
-fn of_groups(comparison: &Comparison) -> Value {
+fn sum_groups(comparison: &Comparison) -> Value {
     let mut object = json!({
         "check_name": comparison.evidence.check_name,
         "source_table": comparison.evidence.source_table,
@@ -67,8 +45,8 @@ fn of_groups(comparison: &Comparison) -> Value {
 }
 
 /// The counts of tables, then the rows of `reconcile_all` as `results`.
-pub fn of_databases(overview: &Overview<'_>, results: &[Record]) -> String {
-    let mut object = json!({ "status": overview.status().name(), "total": overview.total() });
+pub fn render_databases(overview: &Overview<'_>, results: &[CheckRow]) -> String {
+    let mut object = json!({ "status": overview.status.name(), "total": overview.total() });
     for (label, _, count) in overview.counts() {
         object[label] = count.into();
     }

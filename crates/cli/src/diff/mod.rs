@@ -13,17 +13,16 @@ mod sides;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use concord_engine::EngineConfig;
+use concord_engine::{EngineConfig, JudgedRow, RunContext};
 use concord_error::{ErrorKind, Result};
-use concord_federation::run::Evidence;
+use concord_report::{Evidence, Judgment, Reason, RowOutcome, Status};
 
 use self::flags::CheckOptions;
 pub use self::flags::settle_bare_flags;
 use self::sides::{Sides, SourceOptions};
 use crate::output::record::Record;
 use crate::output::{self, terminal_width};
-use crate::runner::{Runner, Signals, with_runner};
-use crate::status::Status;
+use crate::runner::{Runner, Signals, one_statement, with_runner};
 
 const SIDES_HELP: &str = "\
 The source, then the target. A side is `URL TABLE`, a file, or `source.table` from --state. \
@@ -59,12 +58,21 @@ enum Format {
     Html,
 }
 
+/// A row of a verdict function, with the status that the judge read in it.
+#[derive(serde::Serialize)]
+#[serde(transparent)]
+struct CheckRow {
+    #[serde(skip)]
+    status: Status,
+    record: Record,
+}
+
 /// All that is known about one pair of tables.
 struct Comparison {
     /// The rows of `reconcile_schema`.
     schema: Vec<Record>,
     /// The row of `reconcile_content`, or one for each group.
-    content: Vec<Record>,
+    content: Vec<CheckRow>,
     evidence: Evidence,
     status: Status,
     duration: Duration,
@@ -95,7 +103,7 @@ async fn compare(
     }
     let started = Instant::now();
     let schema = arguments.check_options.call("reconcile_schema", names);
-    match runner.records(&schema, Arc::new(runner.session.new_run())).await {
+    match runner.records(&schema).await {
         Ok(schema) => compare_tables(runner, names, arguments, schema, started).await,
         // The two names may be those of schemas.
         Err(no_table) if no_table.kind == ErrorKind::UndefinedTable && sides.may_be_schemas() => {
@@ -116,19 +124,17 @@ async fn compare_tables(
     started: Instant,
 ) -> Result<(String, Status)> {
     if arguments.format == Format::Html {
-        return html::of(runner, names, arguments, false).await;
+        return html::render(runner, names, arguments, false).await;
     }
     let mut run = runner.session.new_run();
     let default = if arguments.format == Format::Json { 1000 } else { 10 };
     run.differences_to_keep = arguments.show.unwrap_or(default);
     run.keep_cells = true;
-    let run = Arc::new(run);
     let sql = arguments.check_options.call("reconcile_content", names);
-    let content = runner.records(&sql, run.clone()).await?;
+    let (content, mut judgment) = run_check(runner, &sql, run).await?;
     let comparison = Comparison {
-        // With `group_by`, two empty tables have no groups, and so no differences.
-        status: worst(&content)?.unwrap_or(Status::Pass),
-        evidence: run.take_evidence().pop().unwrap_or_default(),
+        status: judgment.status,
+        evidence: judgment.evidence.pop().unwrap_or_default(),
         duration: started.elapsed(),
         schema,
         content,
@@ -137,7 +143,7 @@ async fn compare_tables(
         Format::Text | Format::Html => {
             report::render(&comparison, arguments.drilldown, terminal_width())
         }
-        Format::Json => json::of_tables(&comparison),
+        Format::Json => json::render_tables(&comparison),
     };
     Ok((text, comparison.status))
 }
@@ -150,32 +156,53 @@ async fn compare_all(
     let started = Instant::now();
     arguments.check_options.refuse_all_but_those_of("reconcile_all")?;
     if arguments.format == Format::Html {
-        return html::of(runner, names, arguments, true).await;
+        return html::render(runner, names, arguments, true).await;
     }
     let sql = arguments.check_options.call("reconcile_all", names);
-    let results = runner.records(&sql, Arc::new(runner.session.new_run())).await?;
-    let overview = overview::Overview::new(&results)?;
+    let (results, judgment) = run_check(runner, &sql, runner.session.new_run()).await?;
+    let overview = overview::Overview::new(&results, judgment.status)?;
     let text = match arguments.format {
         Format::Text | Format::Html => overview.render(started.elapsed(), terminal_width()),
-        Format::Json => json::of_databases(&overview, &results),
+        Format::Json => json::render_databases(&overview, &results),
     };
-    Ok((text, overview.status()))
+    Ok((text, overview.status))
 }
 
-fn worst(records: &[Record]) -> Result<Option<Status>> {
-    records.iter().try_fold(None, |worst, record| Ok(worst.max(Some(record.status()?))))
+/// Has the engine judge the call of a verdict function, and gives its rows with their statuses.
+async fn run_check(
+    runner: &Runner,
+    sql: &str,
+    run: RunContext,
+) -> Result<(Vec<CheckRow>, Judgment)> {
+    let mut rows = Vec::new();
+    let mut keep = |row: JudgedRow<'_>| {
+        if let RowOutcome::Check(status) = row.outcome {
+            rows.push(CheckRow { status, record: Record::from_row(&row)? });
+        }
+        Ok(())
+    };
+    let judgment = runner.judge(&one_statement(sql)?, Arc::new(run), &mut keep).await;
+    match judgment.reason {
+        Reason::Error(error) => Err(error),
+        _ => Ok((rows, judgment)),
+    }
 }
 
 impl Comparison {
+    /// The rows of the content check.
+    fn records(&self) -> impl Iterator<Item = &Record> {
+        self.content.iter().map(|row| &row.record)
+    }
+
     /// A count of the content check, summed over the groups. `None` if one of them lacks it.
     fn total(&self, column: &str) -> Option<u64> {
-        self.content.iter().map(|record| record.count(column)).sum()
+        self.records().map(|record| record.count(column)).sum()
     }
 
     /// The one row of the content check, unless there are groups.
     fn ungrouped(&self) -> Option<&Record> {
         match self.content.as_slice() {
-            [record] if record.text("group_key").is_none() => Some(record),
+            [CheckRow { record, .. }] if record.text("group_key").is_none() => Some(record),
             _ => None,
         }
     }
@@ -184,8 +211,7 @@ impl Comparison {
         if let Some(record) = self.ungrouped() {
             return record.text("summary").unwrap_or_default();
         }
-        let passed =
-            self.content.iter().filter(|record| record.status() == Ok(Status::Pass)).count();
+        let passed = self.content.iter().filter(|row| row.status == Status::Pass).count();
         let groups = output::text::counted(self.content.len() as u64, "group");
         format!("{} of {groups} passed.", output::text::grouped(passed as u64))
     }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use concord_error::{Result, error};
+use concord_report::Status;
 
+use super::CheckRow;
 use super::report::{heading, seconds};
-use crate::output::record::Record;
 use crate::output::table::grid;
 use crate::output::text::{BOLD, CODE, DIM, counted, escape, grouped, paint, wrap};
-use crate::status::Status;
+use crate::status;
 
 /// Consistent tables are named only when there are at most this many.
-const MOST_CONSISTENT_NAMED: usize = 20;
+const MAX_CONSISTENT_NAMED: usize = 20;
 
 const STATES: [(&str, Status); 4] = [
     ("consistent", Status::Pass),
@@ -21,30 +22,27 @@ const STATES: [(&str, Status); 4] = [
     ("unreconciled", Status::Skipped),
 ];
 
+/// The results of many tables, grouped by table.
 pub struct Overview<'a> {
+    /// The status of the whole.
+    pub status: Status,
     /// The checks of each pair of tables, by its name.
-    tables: BTreeMap<String, Vec<(Status, &'a Record)>>,
+    tables: BTreeMap<String, Vec<&'a CheckRow>>,
 }
 
 impl<'a> Overview<'a> {
     /// Groups the rows of `reconcile_all`.
-    pub fn new(results: &'a [Record]) -> Result<Self> {
+    pub fn new(results: &'a [CheckRow], status: Status) -> Result<Self> {
         let mut tables = BTreeMap::<_, Vec<_>>::new();
-        for record in results {
-            let names = ["source_table", "target_table"].map(|column| record.text(column));
+        for row in results {
+            let names = ["source_table", "target_table"].map(|column| row.record.text(column));
             let name = names.into_iter().flatten().collect::<Vec<_>>().join(" → ");
-            tables.entry(name).or_default().push((record.status()?, record));
+            tables.entry(name).or_default().push(row);
         }
         if tables.is_empty() {
             return Err(error!(UndefinedTable, "there are no tables to compare"));
         }
-        Ok(Self { tables })
-    }
-
-    /// Where every table was skipped, nothing is known.
-    pub fn status(&self) -> Status {
-        let worst = self.tables.values().flatten().map(|(status, _)| *status).max();
-        worst.filter(|status| *status != Status::Skipped).unwrap_or(Status::Error)
+        Ok(Self { status, tables })
     }
 
     pub fn total(&self) -> u64 {
@@ -60,11 +58,12 @@ impl<'a> Overview<'a> {
         let verb = if consistent == 1 { "is" } else { "are" };
         let (part, all) = (grouped(consistent as u64), counted(self.total(), "table"));
         let headline = paint(BOLD, &format!("{part} of {all} {verb} consistent"));
-        let mut text = format!("{}  {headline}  {}\n\n", self.status().badge(), seconds(duration));
+        let mut text =
+            format!("{}  {headline}  {}\n\n", status::badge(self.status), seconds(duration));
 
         let mut counts = vec![grouped(self.total())];
         counts.extend(self.counts().map(|(_, status, count)| {
-            paint(if count > 0 { status.style().bold() } else { DIM }, &grouped(count))
+            paint(if count > 0 { status::style(status).bold() } else { DIM }, &grouped(count))
         }));
         let titles = [">total", ">consistent", ">inconsistent", ">failed", ">unreconciled"];
         text += &grid(&titles, &[counts]);
@@ -78,9 +77,9 @@ impl<'a> Overview<'a> {
                 self.in_state(state).map(|(name, checks)| table(name, checks, state, room));
             text += &heading(title, tables.collect());
         }
-        if consistent <= MOST_CONSISTENT_NAMED {
+        if consistent <= MAX_CONSISTENT_NAMED {
             let rows = self.in_state(Status::Pass).map(|(name, checks)| {
-                let rows = checks.iter().find_map(|(_, record)| record.count("source_rows"));
+                let rows = checks.iter().find_map(|row| row.record.count("source_rows"));
                 vec![escape(name), rows.map(grouped).unwrap_or_default()]
             });
             let rows: Vec<_> = rows.collect();
@@ -94,18 +93,17 @@ impl<'a> Overview<'a> {
         text
     }
 
-    fn in_state(&self, state: Status) -> impl Iterator<Item = (&String, &Vec<(Status, &Record)>)> {
-        let is_in_state = move |checks: &[(Status, &Record)]| {
-            checks.iter().map(|(status, _)| *status).max() == Some(state)
-        };
+    fn in_state(&self, state: Status) -> impl Iterator<Item = (&String, &Vec<&'a CheckRow>)> {
+        let is_in_state =
+            move |checks: &[&CheckRow]| checks.iter().map(|row| row.status).max() == Some(state);
         self.tables.iter().filter(move |(_, checks)| is_in_state(checks))
     }
 }
 
-fn table(name: &str, checks: &[(Status, &Record)], state: Status, room: Option<usize>) -> String {
-    let mut text = format!("  {}\n", paint(state.style(), &escape(name)));
+fn table(name: &str, checks: &[&CheckRow], state: Status, room: Option<usize>) -> String {
+    let mut text = format!("  {}\n", paint(status::style(state), &escape(name)));
     let mut said = Vec::new();
-    for (_, record) in checks.iter().filter(|(status, _)| *status != Status::Pass) {
+    for CheckRow { record, .. } in checks.iter().filter(|row| row.status != Status::Pass) {
         // A table that is missing, or that cannot be read, has the same reason for each check.
         let summary = escape(&record.text("summary").unwrap_or_default());
         if !said.contains(&summary) {

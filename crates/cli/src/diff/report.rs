@@ -4,19 +4,19 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use concord_federation::run::{Difference, Finding};
+use concord_report::{Difference, Finding, Status};
 use serde_json::value::RawValue;
 
-use super::Comparison;
 use super::flags::as_flags;
+use super::{CheckRow, Comparison};
 use crate::output::record::Record;
 use crate::output::table::grid;
 use crate::output::text::{self, BAD, BOLD, CODE, DIM, GOOD, WARNING};
 use crate::output::text::{counted, cut, escape, escape_lines, grouped, paint, wrap};
-use crate::status::Status;
+use crate::status;
 
-const MOST_FINDINGS: usize = 12;
-const MOST_GROUPS: usize = 20;
+const MAX_FINDINGS: usize = 12;
+const MAX_GROUPS: usize = 20;
 /// The width that values are fitted to when the output is not a terminal.
 const DEFAULT_WIDTH: usize = 140;
 
@@ -48,7 +48,7 @@ pub fn seconds(duration: Duration) -> String {
 fn verdict(comparison: &Comparison, room: Option<usize>) -> String {
     let evidence = &comparison.evidence;
     let names = escape(&format!("{} → {}", evidence.source_table, evidence.target_table));
-    let (badge, duration) = (comparison.status.badge(), seconds(comparison.duration));
+    let (badge, duration) = (status::badge(comparison.status), seconds(comparison.duration));
     let mut text = format!("{badge}  {}  {duration}\n", paint(BOLD, &names));
     text += &wrap("", &escape(&comparison.headline()), room);
     let unmatched = comparison.schema.iter().filter(|column| is_unmatched(column)).count();
@@ -62,15 +62,15 @@ fn verdict(comparison: &Comparison, room: Option<usize>) -> String {
 
 fn findings(findings: &[Finding], room: Option<usize>) -> String {
     let mut text = String::new();
-    for finding in findings.iter().take(MOST_FINDINGS) {
+    for finding in findings.iter().take(MAX_FINDINGS) {
         text += &wrap(&format!("  {} ", mark(&finding.kind)), &escape(&finding.summary), room);
         if let Some(hint) = &finding.hint {
-            let flags = paint(CODE, &escape(&as_flags(hint)));
+            let flags = paint(CODE, &escape(&as_flags(&hint.to_string())));
             text += &format!("    {} {flags}\n", paint(DIM, "if that is expected:"));
         }
     }
-    if findings.len() > MOST_FINDINGS {
-        let rest = format!("and {} more, in --format json", findings.len() - MOST_FINDINGS);
+    if findings.len() > MAX_FINDINGS {
+        let rest = format!("and {} more, in --format json", findings.len() - MAX_FINDINGS);
         text += &format!("  {}\n", paint(DIM, &rest));
     }
     text
@@ -108,7 +108,7 @@ fn counts(comparison: &Comparison) -> String {
         paint(if total(column) == Some(0) { DIM } else { style.bold() }, &plain(column))
     };
     let if_any = |column| if total(column) == Some(0) { String::new() } else { plain(column) };
-    let key = comparison.content.first().and_then(|record| record.text("key_columns"));
+    let key = comparison.records().next().and_then(|record| record.text("key_columns"));
     let key = key.filter(|key| !key.is_empty()).map_or(paint(DIM, "none"), |key| escape(&key));
     grid(
         &[">source", ">target", ">missing", ">extra", ">changed", ">accepted", ">in flight", "key"],
@@ -129,14 +129,14 @@ fn groups(comparison: &Comparison) -> String {
     if comparison.ungrouped().is_some() {
         return String::new();
     }
-    let row = |group: &Record| {
+    let row = |CheckRow { record: group, .. }: &CheckRow| {
         let counts = ["source_rows", "target_rows", "missing", "extra", "changed"];
         let counts = counts.map(|column| group.count(column).map(grouped).unwrap_or_default());
         let name = group.text("group_key").map_or("NULL".into(), |key| show_key(&key));
         [name].into_iter().chain(counts).collect()
     };
-    let failed = comparison.content.iter().filter(|group| group.status() != Ok(Status::Pass));
-    let rows: Vec<_> = failed.clone().take(MOST_GROUPS).map(row).collect();
+    let failed = comparison.content.iter().filter(|group| group.status != Status::Pass);
+    let rows: Vec<_> = failed.clone().take(MAX_GROUPS).map(row).collect();
     let text = grid(&["group", ">source", ">target", ">missing", ">extra", ">changed"], &rows);
     match failed.count() - rows.len() {
         0 => text,
@@ -146,7 +146,7 @@ fn groups(comparison: &Comparison) -> String {
 
 fn notes(comparison: &Comparison, room: Option<usize>) -> String {
     let mut notes = Vec::new();
-    for note in comparison.content.iter().flat_map(Record::notes) {
+    for note in comparison.records().flat_map(Record::notes) {
         if !notes.contains(&note) {
             notes.push(note);
         }
@@ -158,7 +158,9 @@ fn differences(differences: &[Difference], room: usize) -> String {
     let widest = |cell: &dyn Fn(&Difference) -> String| {
         differences.iter().map(|difference| text::width(&cell(difference))).max().unwrap_or(0)
     };
-    let key = |difference: &Difference| cut(&show_key(&difference.row_key), room / 2);
+    let key = |difference: &Difference| {
+        cut(&show_key(difference.row_key.as_deref().unwrap_or_default()), room / 2)
+    };
     let column = |difference: &Difference| escape(difference.column_name.as_deref().unwrap_or(""));
     let cause = |difference: &Difference| match difference.cause.as_deref() {
         None | Some("other") => String::new(),
@@ -173,7 +175,8 @@ fn differences(differences: &[Difference], room: usize) -> String {
             Some(_) => text::contrast(values, for_a_value),
             None => [String::new(), String::new()],
         };
-        let kind = format!("{} {}", mark(&difference.kind), difference.kind);
+        let kind = difference.kind.as_deref().unwrap_or_default();
+        let kind = format!("{} {kind}", mark(kind));
         vec![kind, key(difference), column(difference), source, target, cause(difference)]
     };
     let rows: Vec<_> = differences.iter().map(row).collect();
@@ -195,8 +198,7 @@ fn show_key(json: &str) -> String {
 fn drilldown_sql(comparison: &Comparison) -> String {
     let of_side = |side: &str| {
         let column = format!("{side}_drilldown_sql");
-        let mut queries: Vec<_> =
-            comparison.content.iter().filter_map(|r| r.text(&column)).collect();
+        let mut queries: Vec<_> = comparison.records().filter_map(|r| r.text(&column)).collect();
         queries.dedup();
         let queries =
             queries.iter().map(|sql| format!("  {};\n", escape_lines(sql.trim_end_matches(';'))));
@@ -213,7 +215,7 @@ fn next(comparison: &Comparison, drilldown: bool) -> String {
     let has_sql = |record: &Record| {
         record.text("source_drilldown_sql").or(record.text("target_drilldown_sql")).is_some()
     };
-    if !drilldown && comparison.content.iter().any(has_sql) {
+    if !drilldown && comparison.records().any(has_sql) {
         advice.push(("--drilldown", "prints SQL that finds the suspect rows in each database"));
     }
     let line = |(flag, effect)| format!("  {}  {effect}\n", paint(CODE, &format!("{flag:11}")));

@@ -2,9 +2,8 @@
 
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 
-use concord_error::{Error, Result, error};
+use concord_error::{Context, Error, Result, error};
 use concord_federation::{files, names};
 
 use crate::runner::Runner;
@@ -49,7 +48,8 @@ enum Side {
 impl Sides {
     pub fn parse(words: &[String], options: &SourceOptions) -> Result<Self> {
         let sides = split(words)?;
-        let options = [options.of(&options.source_option), options.of(&options.target_option)];
+        let options =
+            [options.for_side(&options.source_option), options.for_side(&options.target_option)];
         for (index, given) in options.iter().enumerate() {
             // To ignore `--egress hashes` would fetch the very values that it is there to keep home.
             let is_saved = match sides.get(index) {
@@ -71,8 +71,7 @@ impl Sides {
 
     /// Makes a source of each URL, which is not saved, and gives the two first arguments of a check.
     pub async fn connect(&self, runner: &Runner) -> Result<Vec<String>> {
-        let query = async |sql: &str| runner.records(sql, Arc::new(runner.session.new_run())).await;
-        let saved = query("SELECT name FROM concord.sources").await?;
+        let saved = runner.records("SELECT name FROM concord.sources").await?;
         let mut taken: Vec<_> = saved.iter().filter_map(|source| source.text("name")).collect();
         for side in &self.sides {
             if let Side::Named(name) = side {
@@ -95,7 +94,8 @@ impl Sides {
             }
             if index == 0 || !self.share_a_source() {
                 let (url, with) = (literal(url), with_clause(&self.options[index]));
-                query(&format!("CREATE TEMPORARY SOURCE \"{name}\" FROM {url} {with}")).await?;
+                let create = format!("CREATE TEMPORARY SOURCE \"{name}\" FROM {url} {with}");
+                runner.records(&create).await?;
             }
             arguments.push(literal(&table.iter().fold(name, |name, table| name + "." + table)));
         }
@@ -119,13 +119,13 @@ impl Sides {
 }
 
 impl SourceOptions {
-    /// The options for both sides, but for those that `own` sets again.
-    fn of(&self, own: &[(String, String)]) -> Vec<(String, String)> {
+    /// The options for both sides, but for those that `specific` sets again.
+    fn for_side(&self, specific: &[(String, String)]) -> Vec<(String, String)> {
         let cap = self.max_connections.map(|cap| cap.to_string());
         let shared = [("egress", self.egress.clone()), ("max_connections", cap)];
         let shared = shared.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        let shared = shared.filter(|(name, _)| own.iter().all(|(other, _)| other != name));
-        shared.chain(own.iter().cloned()).collect()
+        let shared = shared.filter(|(name, _)| specific.iter().all(|(other, _)| other != name));
+        shared.chain(specific.iter().cloned()).collect()
     }
 }
 
@@ -138,13 +138,25 @@ fn with_clause(options: &[(String, String)]) -> String {
 }
 
 /// Drops the names of the sources made here from an error, where they only repeat the side.
-pub fn name_sides_once(mut error: Error) -> Error {
-    for role in ROLES {
-        let (source, side) = (format!("source \"{role}\": "), format!("{role}: "));
-        let is_named = error.message.starts_with(role) && !error.message.starts_with(&source);
-        error.message = error.message.replacen(&source, if is_named { "" } else { &side }, 1);
+pub fn name_sides_once(error: Error) -> Error {
+    let is_made_here =
+        |context: &Context| matches!(context, Context::Source(name) if ROLES.contains(&&**name));
+    if !error.contexts.iter().any(is_made_here) {
+        return error;
     }
-    error
+    error.map_contexts(|contexts| {
+        let side = match contexts.first() {
+            Some(Context::Side { role, .. } | Context::Other(role)) => Some(role.clone()),
+            _ => None,
+        };
+        let rename = |context: Context| match context {
+            Context::Source(name) if ROLES.contains(&&*name) => {
+                (side.as_ref() != Some(&name)).then_some(Context::Other(name))
+            }
+            other => Some(other),
+        };
+        contexts.into_iter().filter_map(rename).collect()
+    })
 }
 
 fn split(words: &[String]) -> Result<Vec<Side>> {

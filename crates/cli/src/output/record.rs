@@ -1,18 +1,22 @@
 //! Rows as records, for the reports to read.
 
 use arrow::array::RecordBatch;
+use concord_engine::JudgedRow;
 use concord_error::{Result, error};
 use serde_json::{Map, Value};
 
 use super::json::json_lines;
-use crate::status::Status;
 
 /// One row, by column name.
 #[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Record(pub Map<String, Value>);
 
 impl Record {
-    pub fn all_of(batch: &RecordBatch) -> Result<Vec<Self>> {
+    pub fn from_row(row: &JudgedRow<'_>) -> Result<Self> {
+        Ok(Self::from_batch(&row.to_batch())?.pop().unwrap_or_default())
+    }
+
+    pub fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>> {
         let read = |line| serde_json::from_str(line).map_err(|e| error!(InvalidData, "{e}"));
         json_lines(batch)?.lines().map(read).collect()
     }
@@ -34,10 +38,5 @@ impl Record {
     pub fn notes(&self) -> Vec<String> {
         let notes = self.text("notes").unwrap_or_default();
         notes.lines().filter(|note| !note.is_empty()).map(Into::into).collect()
-    }
-
-    pub fn status(&self) -> Result<Status> {
-        let column = self.0.keys().filter(|name| name.eq_ignore_ascii_case("status")).max();
-        Status::parse(column.and_then(|name| self.text(name)).as_deref())
     }
 }

@@ -1,9 +1,10 @@
 //! Text in columns: the small tables of a report, and the result of a query.
 
 use arrow::datatypes::Schema;
+use concord_report::Status;
 
 use super::text::{BOLD, DIM, counted, escape_lines, paint, width};
-use crate::status::Status;
+use crate::status;
 
 /// A result's columns are sized for this many rows at a time.
 const PAGE_ROWS: usize = 1000;
@@ -99,9 +100,9 @@ fn show(column: &str, cell: Option<&str>) -> String {
         Some(text) if text == "NULL" || text.trim_end_matches(' ') != text => {
             format!("'{}'", escape_lines(text))
         }
-        Some(text) if column == "status" => match Status::parse(cell) {
-            Ok(status) => paint(status.style(), text),
-            Err(_) => escape_lines(text),
+        Some(text) if column == "status" => match Status::parse(text) {
+            Some(status) => paint(status::style(status), text),
+            None => escape_lines(text),
         },
         Some(text) => escape_lines(text),
     }

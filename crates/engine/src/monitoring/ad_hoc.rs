@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use concord_error::{Result, error};
 use concord_federation::RunContext;
-use concord_federation::run::Evidence;
-use concord_monitors::{Observer, Record, Started, Verdicts};
+use concord_monitors::{Observer, ResultCollector, Started};
+use concord_report::{Evidence, Reason, Record};
 use concord_store::Store;
 use concord_store::history::AdHocRun;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
-use super::{evidence, one_query, record, rows_of};
+use super::{judge_into, one_query, rows_of};
+use crate::judge::record;
 use crate::{Engine, Role, Session};
 
 /// The work of one run.
@@ -25,7 +26,7 @@ pub trait Procedure: Send + 'static {
 pub struct Steps {
     session: Session,
     run: Arc<RunContext>,
-    verdicts: Verdicts,
+    results: ResultCollector,
 }
 
 /// Where a run is now.
@@ -41,19 +42,19 @@ impl Steps {
     /// Runs a query whose rows become results of the run. The evidence comes back without its
     /// differences, which go to the history.
     pub async fn judge(&mut self, sql: &str) -> Result<Vec<Evidence>> {
-        let mut rows = rows_of(&self.session, &one_query(sql)?, &self.run).await?;
-        while let Some(batch) = rows.try_next().await? {
-            for row in 0..batch.num_rows() {
-                self.verdicts.push(|| record(&batch, row))?;
-            }
+        let mut judgment = judge_into(&mut self.results, &self.session, sql, &self.run).await;
+        if let Reason::Error(error) = judgment.reason {
+            return Err(error);
         }
-        let mut all = self.run.take_evidence();
-        for seen in &mut all {
-            let differences = std::mem::take(&mut seen.differences);
-            self.verdicts.evidence.push(evidence(Evidence { differences, ..seen.clone() }));
-        }
-        self.verdicts.notices.extend(self.run.take_notices());
-        Ok(all)
+        let without_differences = |evidence: &mut Evidence| {
+            let differences = std::mem::take(&mut evidence.differences);
+            let copy = evidence.clone();
+            evidence.differences = differences;
+            copy
+        };
+        let evidence = judgment.evidence.iter_mut().map(without_differences).collect();
+        self.results.conclude(judgment);
+        Ok(evidence)
     }
 
     /// Runs a query that only informs: its rows have no part in the run's status.
@@ -70,7 +71,7 @@ impl Steps {
     }
 
     pub fn note(&mut self, text: String) {
-        self.verdicts.notices.push(text);
+        self.results.add_notices([text]);
     }
 }
 
@@ -87,14 +88,14 @@ impl Session {
         self.engine.monitors.start_ad_hoc(
             request,
             run.differences_to_keep,
-            |run_id, verdicts| async move {
+            |run_id, results| async move {
                 let _listed = session.engine.activity.enter_check(run_id, &text, &run);
                 // A run is stopped by dropping its work.
                 let cancel_on_drop = run.cancel.clone().drop_guard();
-                let mut steps = Steps { session, run, verdicts };
+                let mut steps = Steps { session, run, results };
                 let report = procedure.run(&mut steps).await;
                 cancel_on_drop.disarm();
-                (steps.verdicts, report)
+                (steps.results, report)
             },
         )
     }

@@ -8,13 +8,12 @@ mod sources;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::AsArray;
 use arrow::datatypes::{Int64Type, Schema};
-use arrow::util::display::array_value_to_string;
 use concord_error::{Result, error};
-use concord_federation::{RunContext, from_datafusion, run};
-use concord_monitors::{CheckRequest, Evidence, QueryKind, Record, RunSql, Verdicts};
-use concord_store::history::Difference;
+use concord_federation::RunContext;
+use concord_monitors::{CheckRequest, ResultCollector, RunSql, not_a_check};
+use concord_report::Judgment;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
@@ -49,33 +48,18 @@ impl RunSql for MonitorSql {
     fn check<'a>(
         &'a self,
         request: CheckRequest<'a>,
-        verdicts: &'a mut Verdicts,
-    ) -> BoxFuture<'a, Result<()>> {
+        results: &'a mut ResultCollector,
+    ) -> BoxFuture<'a, Judgment> {
         Box::pin(async move {
             let session = self.0.admin_session();
             let mut run = session.new_run();
-            (run.started_at, run.cancel) = (request.started_at, request.cancel);
+            run.started_at = request.started_at;
+            run.cancel = request.cancel;
             run.watermarks = Some(request.watermarks);
             run.differences_to_keep = request.differences_to_keep;
             let run = Arc::new(run);
             let _listed = self.0.activity.enter_check(request.run_id, request.query, &run);
-            let outcome = async {
-                let statement = one_query(request.query)?;
-                let mut rows = rows_of(&session, &statement, &run).await?;
-                verdicts.kind = kind_of(&session, &statement, &rows.schema())?;
-                while let Some(batch) = rows.try_next().await? {
-                    if matches!(verdicts.kind, QueryKind::Differences) && !run.gave_differences() {
-                        continue;
-                    }
-                    (0..batch.num_rows())
-                        .try_for_each(|row| verdicts.push(|| record(&batch, row)))?;
-                }
-                Ok(())
-            };
-            let outcome = outcome.await;
-            verdicts.evidence = run.take_evidence().into_iter().map(evidence).collect();
-            verdicts.notices = run.take_notices();
-            outcome
+            judge_into(results, &session, request.query, &run).await
         })
     }
 
@@ -101,7 +85,9 @@ impl RunSql for MonitorSql {
 pub async fn validate_check(session: &Session, query: &str, run: &Arc<RunContext>) -> Result<()> {
     let statement = one_query(query)?;
     let schema = session.describe(&statement, &[], run.clone()).await?.schema;
-    kind_of(session, &statement, schema.as_deref().unwrap_or(&Schema::empty()))?;
+    if !session.is_check(&statement, schema.as_deref().unwrap_or(&Schema::empty()))? {
+        return Err(not_a_check());
+    }
     let Kind::Query(query) = &statement.kind else {
         return Err(error!(Syntax, "a check cannot be a COPY"));
     };
@@ -111,6 +97,23 @@ pub async fn validate_check(session: &Session, query: &str, run: &Arc<RunContext
 /// Plans an alert's condition down to its types, for a run that does not exist.
 pub async fn validate_condition(engine: &Arc<Engine>, condition: &str) -> Result<()> {
     engine.monitor_sql().matching(0, condition).await.map(drop)
+}
+
+/// Has a query judged, and hands its rows and its notices to `results`.
+async fn judge_into(
+    results: &mut ResultCollector,
+    session: &Session,
+    sql: &str,
+    run: &Arc<RunContext>,
+) -> Judgment {
+    let query = match one_query(sql) {
+        Ok(query) => query,
+        Err(error) => return Judgment::from_error(error),
+    };
+    let judgment =
+        session.judge(&query, run, &mut |row| results.add_row(&row.outcome, || row.record())).await;
+    results.add_notices(run.take_notices());
+    judgment
 }
 
 fn one_query(sql: &str) -> Result<Statement> {
@@ -124,56 +127,5 @@ async fn rows_of(session: &Session, query: &Statement, run: &Arc<RunContext>) ->
     match session.execute(query, run.clone()).await? {
         Outcome::Rows(rows) => Ok(rows),
         Outcome::Done { .. } => Err(error!(Internal, "a query gave no result")),
-    }
-}
-
-fn kind_of(session: &Session, query: &Statement, schema: &Schema) -> Result<QueryKind> {
-    match schema.fields().iter().filter(|field| field.name().eq_ignore_ascii_case("status")).count()
-    {
-        0 if query.asserts() => Ok(QueryKind::Assertion),
-        0 if session.reports_differences(query) => Ok(QueryKind::Differences),
-        0 => Err(error!(InvalidArgument, "the query has no \"status\" column").with_hint(
-            "A check gives a status of 'pass', 'fail', 'error' or 'skipped', reads \
-             reconcile_diff, or calls recon_assert.",
-        )),
-        1 => Ok(QueryKind::Verdicts),
-        _ => Err(error!(Ambiguous, "the query has more than one \"status\" column")),
-    }
-}
-
-fn record(batch: &RecordBatch, row: usize) -> Result<Record> {
-    let mut record = Record::new();
-    for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        if column.slice(row, 1).logical_null_count() == 0 {
-            let text = array_value_to_string(column, row);
-            record
-                .insert(field.name().clone(), text.map_err(|cause| from_datafusion(cause.into()))?);
-        }
-    }
-    Ok(record)
-}
-
-fn evidence(seen: run::Evidence) -> Evidence {
-    let difference = |each: run::Difference| Difference {
-        kind: Some(each.kind),
-        row_key: Some(each.row_key),
-        column_name: each.column_name,
-        source_value: each.source_value,
-        target_value: each.target_value,
-        cause: each.cause,
-        hint: each.hint,
-    };
-    Evidence {
-        check_name: seen.check_name,
-        tables: (seen.source_table, seen.target_table),
-        options: seen.options,
-        snapshots: seen.snapshots,
-        source_rows: seen.source_rows.and_then(|rows| rows.try_into().ok()),
-        target_rows: seen.target_rows.and_then(|rows| rows.try_into().ok()),
-        differences: seen.differences.into_iter().map(difference).collect(),
-        more_differences: seen.more_differences,
-        advances_on_failure: seen.watermark.as_ref().is_some_and(|end| end.even_on_failure),
-        masks_window: seen.watermark.as_ref().is_some_and(|end| end.is_masked),
-        window_to: seen.watermark.map(|end| end.value),
     }
 }

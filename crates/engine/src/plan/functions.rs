@@ -26,7 +26,7 @@ pub fn functions() -> Vec<Function> {
             "Passes one read-only query to a source.",
         ),
         (
-            "recon_assert",
+            concord_udfs::ASSERT,
             "condition boolean, message text",
             BOOL,
             "Raises an error unless the condition holds.",

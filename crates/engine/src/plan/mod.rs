@@ -3,6 +3,7 @@
 //! Each query is planned on a state of its own, which holds its run and the rights in force.
 
 mod assertions;
+mod calls;
 mod checks;
 mod functions;
 mod join_columns;
@@ -31,9 +32,11 @@ use crate::commands::view::View;
 use crate::limits::MAX_VIEW_DEPTH;
 use crate::syntax::parse_query;
 use crate::{Rows, Session, parameters, pg_type};
-use assertions::Assertions;
+use assertions::Evaluated;
 use labels::Labels;
 
+pub use assertions::cut_short;
+pub use calls::Calls;
 pub use concord_federation::from_datafusion;
 pub use functions::functions;
 pub use labels::{implied_name, label};
@@ -68,13 +71,20 @@ impl Planner {
 
     async fn run_on_datafusion(&self, query: &ast::Statement) -> Result<Rows> {
         let (query, labels) = self.prepare(query.clone())?;
-        let assertions = Assertions::of(&query);
+        let calls = Calls::find(&query, &self.session.engine.store);
         let (state, plan) = self.plan(query).await?;
-        assertions.require_in(&state, &plan)?;
+        let evaluated = assertions::evaluated(&calls, &state, &plan)?;
+        if evaluated == Evaluated::All {
+            self.run.note_assertions();
+        }
         let physical = state.create_physical_plan(&plan).await.map_err(from_datafusion)?;
         let batches = execute_stream(physical, state.task_ctx()).map_err(from_datafusion)?;
         let schema = labels.apply(&batches.schema());
-        Ok(relabeled(schema, batches.map(|batch| batch.map_err(from_datafusion))))
+        let rows = relabeled(schema, batches.map(|batch| batch.map_err(from_datafusion)));
+        if evaluated != Evaluated::None && calls.may_be_cut_short {
+            return Ok(assertions::hold_until_complete(rows, &state, self.run.clone()));
+        }
+        Ok(rows)
     }
 
     /// Plans a query to the end, and reads no row. Under [`RunContext::rehearsing`], its checks

@@ -4,8 +4,6 @@ mod copy;
 mod query;
 mod words;
 
-use std::collections::BTreeSet;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use concord_error::{Result, error};
@@ -13,18 +11,14 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
-use crate::commands::view::View;
 use crate::commands::{self, Command, Declare};
 use crate::limits::{MAX_STATEMENT_BYTES, statement_too_long};
-use crate::{Engine, Literal, parameters};
+use crate::{Literal, parameters};
 
 pub use copy::CopyFormat;
 pub(crate) use query::{Reads, name_parts, normalize, parse_query};
 pub(crate) use words::{Creation, Words, quote};
 pub use words::{OptionValue, Options};
-
-/// The functions of which any row is a difference.
-const DIFFERENCE_FUNCTIONS: [&str; 3] = ["reconcile_diff", "reconcile_explain", "reconcile_repair"];
 
 #[derive(Clone)]
 pub struct Statement {
@@ -53,7 +47,8 @@ impl Kind {
         Ok(Self::Query(Arc::new(parse_query(sql)?)))
     }
 
-    fn tree(&self) -> Option<&ast::Statement> {
+    /// The syntax tree of the statement's query, if it has one.
+    pub fn tree(&self) -> Option<&ast::Statement> {
         match self {
             Self::Query(tree) | Self::Copy(tree, _) | Self::Declare(_, tree) => Some(tree),
             Self::Deallocate(_) | Self::Command(_) => None,
@@ -145,54 +140,12 @@ impl Statement {
     pub fn is_query(&self) -> bool {
         matches!(self.kind, Kind::Query(_) | Kind::Copy(..))
     }
-
-    /// Whether the query calls `recon_assert`.
-    pub fn asserts(&self) -> bool {
-        let Some(query @ ast::Statement::Query(_)) = self.kind.tree() else { return false };
-        let found = ast::visit_expressions(query, |expression| match expression {
-            ast::Expr::Function(call) if name_parts(&call.name) == ["recon_assert"] => {
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
-        });
-        found.is_break()
-    }
-
-    /// Whether the query itself calls `reconcile_diff`, `reconcile_explain` or
-    /// `reconcile_repair`. [`crate::Session::reports_differences`] also looks into views.
-    pub fn reports_differences(&self) -> bool {
-        self.reads().is_some_and(|reads| calls_for_differences(&reads))
-    }
-
-    pub(crate) fn reports_differences_through(&self, engine: &Engine) -> bool {
-        let mut pending: Vec<Reads> = self.reads().into_iter().collect();
-        let mut seen = BTreeSet::new();
-        while let Some(reads) = pending.pop() {
-            if calls_for_differences(&reads) {
-                return true;
-            }
-            let views = reads.views().filter(|name| seen.insert(name.to_string()));
-            let views = views.filter_map(|name| engine.store.get::<View>(name).ok().flatten());
-            let queries = views.filter_map(|view| parse_query(&view.sql).ok());
-            pending.extend(queries.map(|query| Reads::of(&query)));
-        }
-        false
-    }
-
-    /// What a query reads. `EXPLAIN` gives none of its rows, so it reads nothing.
-    fn reads(&self) -> Option<Reads> {
-        self.kind.tree().filter(|tree| matches!(tree, ast::Statement::Query(_))).map(Reads::of)
-    }
 }
 
 impl std::fmt::Debug for Statement {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.printable_text())
     }
-}
-
-fn calls_for_differences(reads: &Reads) -> bool {
-    DIFFERENCE_FUNCTIONS.iter().any(|name| reads.functions.contains(*name))
 }
 
 /// A token and its bytes in the text.

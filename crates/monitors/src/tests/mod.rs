@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use concord_error::{Result, error};
+use concord_report::{Evidence, Reason, RowOutcome, Status};
 use concord_store::Store;
 use concord_store::history::{TABLES, Time};
 use futures::future::BoxFuture;
@@ -46,18 +47,27 @@ impl RunSql for Scripted {
     fn check<'a>(
         &'a self,
         request: CheckRequest<'a>,
-        verdicts: &'a mut Verdicts,
-    ) -> BoxFuture<'a, Result<()>> {
+        results: &'a mut ResultCollector,
+    ) -> BoxFuture<'a, Judgment> {
         Box::pin(async move {
             self.gate.acquire().await.unwrap().forget();
             self.given.lock().push(request.watermarks);
             let Answer { rows, evidence, error } = self.answer.lock().clone();
-            for (table, status) in rows {
-                let cells = [("source_table", table), ("target_table", "copy"), ("status", status)];
-                verdicts.push(|| Ok(options(&cells)))?;
+            let mut worst = Status::Skipped;
+            for (table, name) in rows {
+                let status = Status::parse(name);
+                worst = worst.max(status.unwrap_or(Status::Error));
+                let unknown = RowOutcome::UnknownStatus(error!(InvalidData, "unknown status"));
+                let cells = [("source_table", table), ("target_table", "copy"), ("status", name)];
+                let outcome = status.map_or(unknown, RowOutcome::Check);
+                results.add_row(&outcome, || Ok(options(&cells))).unwrap();
             }
-            verdicts.evidence = evidence;
-            error.map_or(Ok(()), |message| Err(error!(Source, "{message}")))
+            match error {
+                Some(text) => {
+                    Judgment { evidence, ..Judgment::from_error(error!(Source, "{text}")) }
+                }
+                None => Judgment { status: worst, reason: Reason::Statuses, evidence },
+            }
         })
     }
 

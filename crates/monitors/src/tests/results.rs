@@ -1,14 +1,19 @@
 //! What a check's rows and evidence come to: results, differences and watermarks.
 
-use concord_store::history::Difference;
+use concord_report::{Difference, ProposedWatermark};
 
 use super::*;
 
 fn window(table: &str, column: &str, to: &str) -> Evidence {
     Evidence {
-        tables: (table.into(), "copy".into()),
-        options: format!(r#"{{"window_column":"{column}"}}"#),
-        window_to: Some(to.into()),
+        source_table: table.into(),
+        target_table: "copy".into(),
+        watermark: Some(ProposedWatermark {
+            window_column: column.into(),
+            value: to.into(),
+            even_on_failure: false,
+            is_masked: false,
+        }),
         ..Evidence::default()
     }
 }
@@ -28,7 +33,11 @@ fn watermarks(bench: &Bench) -> Vec<String> {
 #[tokio::test]
 async fn a_watermark_moves_only_when_all_rows_of_its_tables_allow() {
     let bench = bench();
-    let always = |table| Evidence { advances_on_failure: true, ..window(table, "id", "5") };
+    let always = |table| {
+        let mut evidence = window(table, "id", "5");
+        evidence.watermark.as_mut().unwrap().even_on_failure = true;
+        evidence
+    };
     let rows = [
         [("a", "pass"), ("a", "pass")],
         [("b", "pass"), ("b", "fail")],

@@ -16,8 +16,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::failure::Reply;
 use crate::{arrow_failure, log_statement};
 
-const MOST_TABLES: usize = 50;
-const MOST_ROWS: usize = 10_000;
+const MAX_TABLES: usize = 50;
+const MAX_ROWS: usize = 10_000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -71,7 +71,7 @@ pub async fn tables(
         (!is_exact, name.clone())
     });
     let total = found.len();
-    let tables = found.into_iter().take(MOST_TABLES).map(|(name, relation)| table(name, relation));
+    let tables = found.into_iter().take(MAX_TABLES).map(|(name, relation)| table(name, relation));
     Ok(Json(Tables { tables: tables.collect(), total }))
 }
 
@@ -140,8 +140,8 @@ async fn execute(session: &Session, sql: &str) -> Result<SqlResult> {
 async fn first_rows(mut stream: Rows) -> Result<SqlResult> {
     let columns = stream.schema().fields().iter().map(|field| field.name().clone()).collect();
     let mut rows = Vec::new();
-    while rows.len() <= MOST_ROWS
-        && let Some(batch) = stream.next_at_most(MOST_ROWS + 1).await?
+    while rows.len() <= MAX_ROWS
+        && let Some(batch) = stream.next_at_most(MAX_ROWS + 1).await?
     {
         for row in 0..batch.num_rows() {
             let cells = batch.columns().iter().map(|column| {
@@ -151,7 +151,7 @@ async fn first_rows(mut stream: Rows) -> Result<SqlResult> {
             rows.push(cells.collect::<Result<Vec<_>, _>>().map_err(arrow_failure)?);
         }
     }
-    let truncated = rows.len() > MOST_ROWS;
-    rows.truncate(MOST_ROWS);
+    let truncated = rows.len() > MAX_ROWS;
+    rows.truncate(MAX_ROWS);
     Ok(SqlResult { columns, rows, truncated, ..SqlResult::default() })
 }

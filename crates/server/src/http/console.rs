@@ -11,12 +11,13 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use concord_engine::{RunContext, Session};
 use concord_error::Result;
+use concord_report::Status;
 use serde_json::{Map, Value, json};
 
 use super::failure::Reply;
-use super::model::{Run, ended_entry};
+use super::model::{Run, final_status};
 use super::report::{DEFAULT_DIFFS, Report};
-use super::request::MOST_DIFFS;
+use super::request::MAX_DIFFS;
 use super::{Api, csv};
 
 pub const CONSOLE_PATH: &str = "/data-quality/reconciliation";
@@ -55,7 +56,7 @@ pub fn routes() -> Router<Arc<Api>> {
 }
 
 async fn asset(Path(name): Path<String>) -> Response {
-    let Some((_, text)) = RESULT_FILES.iter().chain(OTHER_FILES).find(|(own, _)| *own == name)
+    let Some((_, text)) = RESULT_FILES.iter().chain(OTHER_FILES).find(|(file, _)| *file == name)
     else {
         return StatusCode::NOT_FOUND.into_response();
     };
@@ -76,7 +77,7 @@ pub async fn download(
     Path(run_id): Path<i64>,
 ) -> Reply<Response> {
     let store = session.history()?;
-    ended_entry(&store, run_id)?;
+    final_status(&store, run_id)?;
     let page = page_of(&Run::read(&session, run_id, DEFAULT_DIFFS).await?);
     let name = format!("attachment; filename=\"run-{run_id}.html\"");
     Ok(([("content-disposition", name)], Html(page)).into_response())
@@ -87,12 +88,12 @@ pub async fn write_report(
     session: &Session,
     report: Report,
     context: Arc<RunContext>,
-) -> Result<(String, String)> {
+) -> Result<(String, Status)> {
     let started = report.start(session, context).await?;
     let run_id = started.run_id;
     started.wait().await?;
-    let run = Run::read(session, run_id, MOST_DIFFS).await?;
-    Ok((page_of(&run), run.entry.status))
+    let run = Run::read(session, run_id, MAX_DIFFS).await?;
+    Ok((page_of(&run), final_status(&*session.history()?, run_id)?))
 }
 
 fn page_of(run: &Run) -> String {
@@ -105,14 +106,14 @@ fn page_of(run: &Run) -> String {
     let modules: Map<_, _> = ending_in(".js").map(module).collect();
     let data = json!({
         "run": run,
-        "csv": csv::of(&run.diffs),
+        "csv": csv::whole_file(&run.diffs),
         "version": env!("CARGO_PKG_VERSION"),
     });
     let verdicts = run.results.iter().map(|verdict| {
         let summary = verdict.summary.as_deref().unwrap_or_default();
         format!(
             "<li>{}</li>",
-            escape(&format!("{} ({}): {summary}", verdict.check_name, verdict.status))
+            escape(&format!("{} ({}): {summary}", verdict.check_name, verdict.status.name()))
         )
     });
     format!(

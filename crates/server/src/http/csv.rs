@@ -8,12 +8,13 @@ use axum::extract::{Path, Query};
 use axum::response::{IntoResponse, Response};
 use concord_engine::Session;
 use concord_error::Result;
+use concord_report::{Difference, Status};
 use futures::stream::BoxStream;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::failure::Reply;
-use super::model::{Difference, Differences, ended_entry};
+use super::model::{Differences, TableDifference, final_status};
 
 const COLUMNS: &str = "kind,row_key,column_name,source_value,target_value,cause,hint";
 
@@ -43,10 +44,10 @@ pub async fn download(
     Query(style): Query<Style>,
 ) -> Reply<Response> {
     let store = session.history()?;
-    let status = ended_entry(&store, run_id)?.status;
+    let status = final_status(&store, run_id)?;
     let results = store.results(run_id)?;
     // A header with no rows would read as a match.
-    if results.iter().all(|(_, result)| ["error", "skipped"].contains(&result.status.name())) {
+    if results.iter().all(|(_, result)| matches!(result.status, Status::Error | Status::Skipped)) {
         return Err(concord_error::error!(ObjectInUse, "run {run_id} compared nothing").into());
     }
     let mut pages = Differences::new(store, run_id, &results);
@@ -54,7 +55,7 @@ pub async fn download(
         ("content-type", "text/csv; charset=utf-8".to_owned()),
         ("content-disposition", format!("attachment; filename=\"run-{run_id}-diff.csv\"")),
         ("concord-truncated", pages.is_cut.to_string()),
-        ("concord-status", status),
+        ("concord-status", status.name().into()),
     ];
     let chunks: BoxStream<'static, Result<String>> = Box::pin(try_stream! {
         let names_tables = pages.names_tables();
@@ -67,9 +68,9 @@ pub async fn download(
 }
 
 /// The whole file, for a spreadsheet.
-pub fn of(differences: &[Difference]) -> String {
+pub fn whole_file(differences: &[TableDifference]) -> String {
     let style = Style { bom: Some(true), raw: None };
-    let names_tables = differences.iter().any(|difference| difference.source_table.is_some());
+    let names_tables = differences.iter().any(|each| each.tables.source_table.is_some());
     let lines = differences.iter().map(|difference| style.line(difference, names_tables));
     std::iter::once(style.header(names_tables)).chain(lines).collect()
 }
@@ -81,10 +82,11 @@ impl Style {
         format!("{mark}{COLUMNS}{tables}\r\n")
     }
 
-    fn line(self, difference: &Difference, names_tables: bool) -> String {
+    fn line(self, row: &TableDifference, names_tables: bool) -> String {
+        let TableDifference { difference, tables } = row;
         let Difference { kind, row_key, column_name, cause, hint, .. } = difference;
         let (source, target) = (&difference.source_value, &difference.target_value);
-        let tables = [&difference.source_table, &difference.target_table];
+        let tables = [&tables.source_table, &tables.target_table];
         let cells = [kind, row_key, column_name, source, target, cause, hint].into_iter();
         let cells = cells.chain(tables.into_iter().filter(|_| names_tables));
         let fields = cells.map(|cell| cell.as_deref().map(|text| self.field(text)));

@@ -21,7 +21,7 @@ use super::{Api, CLIENT_TIMEOUT, CONSOLE_PATH};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// A body that is too large is still read this far, or its sender would not get to read the reply.
-const MOST_DISCARDED_BYTES: usize = 32 << 20;
+const MAX_DISCARDED_BYTES: usize = 32 << 20;
 
 const HEADERS: [(&str, &str); 5] = [
     (
@@ -92,7 +92,7 @@ fn refuse_other_sites(headers: &HeaderMap, host: &str) -> Result<()> {
 async fn read(body: Body) -> Reply<Vec<u8>> {
     let (mut chunks, mut bytes, mut size) = (body.into_data_stream(), Vec::new(), 0);
     let broken = |cause: axum::Error| error!(InvalidArgument, "could not read the body: {cause}");
-    while size <= MOST_DISCARDED_BYTES
+    while size <= MAX_DISCARDED_BYTES
         && let Some(chunk) = chunks.try_next().await.map_err(broken)?
     {
         size += chunk.len();

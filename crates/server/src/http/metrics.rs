@@ -7,7 +7,8 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use concord_engine::Engine;
 use concord_error::error;
-use concord_store::history::RunEntry;
+use concord_report::Status;
+use concord_store::history::{RunEntry, RunState};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -68,11 +69,13 @@ impl OfRuns {
         let differences = run.differences.unwrap_or(0);
         self.differences.get_or_create(&labels).inc_by(differences.max(0).unsigned_abs());
         self.durations.get_or_create(&labels).observe(run.duration_ms.unwrap_or(0) as f64 / 1e3);
-        labels.push(("status", run.status.clone()));
+        labels.push(("status", run.state.name().into()));
         self.runs.get_or_create(&labels).inc();
         if run.monitor.is_some() {
             let labels = vec![monitor];
-            self.last_passed.get_or_create(&labels).set((run.status == "pass").into());
+            self.last_passed
+                .get_or_create(&labels)
+                .set((run.state == RunState::Ended(Status::Pass)).into());
             // A run that could not count must not read as one that found nothing.
             match run.differences {
                 Some(count) => drop(self.last_differences.get_or_create(&labels).set(count)),

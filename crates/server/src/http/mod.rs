@@ -17,6 +17,7 @@ mod openapi;
 mod report;
 mod request;
 mod runs;
+mod schemas;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -1,21 +1,25 @@
 //! A run as the API shows it, read from the history.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::DataType;
 use chrono::{DateTime, Utc};
 use concord_checks::FUNCTIONS;
-use concord_engine::{Record, Session};
+use concord_engine::Session;
 use concord_error::{Result, error};
+use concord_report::{Difference, Record, Status};
 use concord_store::Store;
-use concord_store::history::{self, CheckResult, RunEntry};
+use concord_store::history::{CheckResult, RunEntry, RunState};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
+use utoipa::openapi::{RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
 
 use super::report::{Asked, Seen};
+use super::schemas::flattened;
 
 const PAGE_ROWS: u32 = 2_000;
 
@@ -67,7 +71,7 @@ pub struct Run {
     #[serde(flatten)]
     seen: Seen,
     /// The rows of `reconcile_diff`, up to `max_diffs`.
-    pub diffs: Vec<Difference>,
+    pub diffs: Vec<TableDifference>,
     /// Whether there are differences that `diffs` does not list.
     truncated: bool,
 }
@@ -87,8 +91,8 @@ pub struct Verdict {
     pub check_name: String,
     source_table: Option<String>,
     target_table: Option<String>,
-    #[schema(pattern = "^(pass|fail|error|skipped)$")]
-    pub status: String,
+    #[schema(value_type = String, pattern = "^(pass|fail|error|skipped)$")]
+    pub status: Status,
     differences: Option<i64>,
     pub summary: Option<String>,
     notes: Option<String>,
@@ -100,17 +104,17 @@ pub struct Verdict {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Row(pub BTreeMap<String, Value>);
 
-/// A missing row, an extra row or a changed cell.
-#[derive(Serialize, ToSchema)]
-pub struct Difference {
-    pub kind: Option<String>,
-    /// JSON text.
-    pub row_key: Option<String>,
-    pub column_name: Option<String>,
-    pub source_value: Option<String>,
-    pub target_value: Option<String>,
-    pub cause: Option<String>,
-    pub hint: Option<String>,
+/// A difference with the tables that it is between.
+#[derive(Serialize)]
+pub struct TableDifference {
+    #[serde(flatten)]
+    pub difference: Difference,
+    #[serde(flatten)]
+    pub tables: TableNames,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, ToSchema)]
+pub struct TableNames {
     /// Only in a run of several pairs of tables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_table: Option<String>,
@@ -124,9 +128,21 @@ pub struct Differences {
     run_id: i64,
     position: i64,
     /// By result. Empty when the run is of one pair of tables.
-    tables: HashMap<i64, [Option<String>; 2]>,
+    tables: HashMap<i64, TableNames>,
     /// The run found more than it kept.
     pub is_cut: bool,
+}
+
+impl PartialSchema for TableDifference {
+    fn schema() -> RefOr<Schema> {
+        flattened::<Difference, TableNames>()
+    }
+}
+
+impl ToSchema for TableDifference {
+    fn name() -> Cow<'static, str> {
+        Difference::name()
+    }
 }
 
 impl From<RunEntry> for RunSummary {
@@ -135,7 +151,7 @@ impl From<RunEntry> for RunSummary {
         let total = consistent + inconsistent + errors + unreconciled;
         Self {
             run_id: run.run_id,
-            status: run.status,
+            status: run.state.name().into(),
             mode: run.mode,
             monitor: run.monitor,
             user: run.user,
@@ -155,9 +171,14 @@ pub fn entry(store: &Store, run_id: i64) -> Result<RunEntry> {
     store.run_entry(run_id)?.ok_or_else(|| error!(UndefinedObject, "run {run_id} does not exist"))
 }
 
-pub fn ended_entry(store: &Store, run_id: i64) -> Result<RunEntry> {
-    let run = Some(entry(store, run_id)?).filter(RunEntry::has_ended);
-    run.ok_or_else(|| error!(ObjectInUse, "run {run_id} has not ended"))
+/// The status of a run, which must have ended.
+pub fn final_status(store: &Store, run_id: i64) -> Result<Status> {
+    match entry(store, run_id)?.state {
+        RunState::Ended(status) => Ok(status),
+        RunState::Queued | RunState::Running => {
+            Err(error!(ObjectInUse, "run {run_id} has not ended"))
+        }
+    }
 }
 
 impl Run {
@@ -200,7 +221,7 @@ impl Run {
             bytes_received: now.bytes_received,
         });
         let (missing, extra, changed) = (sum(|r| r.missing), sum(|r| r.extra), sum(|r| r.changed));
-        let (asked, results) = (from_json(asked)?, results.into_iter().map(Verdict::of).collect());
+        let (asked, results) = (from_json(asked)?, results.into_iter().map(Verdict::new).collect());
         Ok(Self {
             entry,
             progress,
@@ -222,11 +243,11 @@ fn from_json<T: DeserializeOwned + Default>(text: Option<String>) -> Result<T> {
 }
 
 impl Verdict {
-    fn of((_, result): (i64, CheckResult)) -> Self {
+    fn new((_, result): (i64, CheckResult)) -> Self {
         let details = result.details.and_then(|text| serde_json::from_str(&text).ok());
         let mut further = typed(details.unwrap_or_default());
         let options = result.options.and_then(|text| serde_json::from_str::<Value>(&text).ok());
-        let own: [(&str, Value); 14] = [
+        let columns: [(&str, Value); 14] = [
             ("monitor_check", result.monitor_check.into()),
             ("group_key", result.group_key.into()),
             ("column_name", result.column_name.into()),
@@ -242,15 +263,15 @@ impl Verdict {
             ("snapshots", result.snapshots.into()),
             ("options", options.into()),
         ];
-        let own = own.into_iter().filter(|(_, value)| !value.is_null());
-        further.extend(own.map(|(name, value)| (name.to_owned(), value)));
+        let columns = columns.into_iter().filter(|(_, value)| !value.is_null());
+        further.extend(columns.map(|(name, value)| (name.to_owned(), value)));
         // A cell that did not read as a count.
         further.remove("differences");
         Self {
             check_name: result.check_name,
             source_table: result.source_table,
             target_table: result.target_table,
-            status: result.status.name().into(),
+            status: result.status,
             differences: result.differences,
             summary: result.summary,
             notes: result.notes,
@@ -286,10 +307,11 @@ fn float(number: f64) -> Value {
 impl Differences {
     pub fn new(store: Arc<Store>, run_id: i64, results: &[(i64, CheckResult)]) -> Self {
         let names = |(id, result): &(i64, CheckResult)| {
-            (*id, [result.source_table.clone(), result.target_table.clone()])
+            let source_table = result.source_table.clone();
+            (*id, TableNames { source_table, target_table: result.target_table.clone() })
         };
         let mut tables: HashMap<_, _> = results.iter().map(names).collect();
-        let mut named = tables.values().filter(|names| **names != [None, None]);
+        let mut named = tables.values().filter(|names| **names != TableNames::default());
         let first = named.next();
         if named.all(|other| Some(other) == first) {
             tables.clear();
@@ -302,24 +324,13 @@ impl Differences {
         !self.tables.is_empty()
     }
 
-    pub fn next_page(&mut self) -> Result<Option<Vec<Difference>>> {
+    pub fn next_page(&mut self) -> Result<Option<Vec<TableDifference>>> {
         let page = self.store.differences_after(self.run_id, self.position, PAGE_ROWS)?;
         let Some((last, ..)) = page.last() else { return Ok(None) };
         self.position = *last;
-        let difference = |(_, result_id, kept): (i64, i64, history::Difference)| {
-            let [source_table, target_table] =
-                self.tables.get(&result_id).cloned().unwrap_or_default();
-            Difference {
-                source_table,
-                target_table,
-                row_key: kept.row_key,
-                kind: kept.kind,
-                column_name: kept.column_name,
-                source_value: kept.source_value,
-                target_value: kept.target_value,
-                hint: kept.hint,
-                cause: kept.cause,
-            }
+        let difference = |(_, result_id, difference)| {
+            let tables = self.tables.get(&result_id).cloned().unwrap_or_default();
+            TableDifference { difference, tables }
         };
         Ok(Some(page.into_iter().map(difference).collect()))
     }

@@ -10,7 +10,7 @@ use utoipa::OpenApi;
 
 use super::failure::Failure;
 use super::report::{DEFAULT_DIFFS, Mode};
-use super::request::MOST_DIFFS;
+use super::request::MAX_DIFFS;
 use super::{browse, console, csv, logins, metrics, runs};
 
 #[derive(OpenApi)]
@@ -81,7 +81,7 @@ fn run_request() -> Value {
         "target_fqn": side("The copy, named in the same way"),
         "primary_keys": side("The same as key"),
         "max_diffs": described(
-            OptionKind::Count(0, MOST_DIFFS as u64),
+            OptionKind::Count(0, MAX_DIFFS as u64),
             "How many differences to keep. The counts are always complete",
         ),
     });

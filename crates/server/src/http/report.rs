@@ -3,20 +3,23 @@
 //! One content check gives the counts, the buckets, the findings and the differences together, so
 //! all of them are of one snapshot, and each side is scanned once for them.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use concord_checks::OptionSpec;
-use concord_engine::{Procedure, Record, RunContext, Session, Started, Steps};
+use concord_engine::{Procedure, RunContext, Session, Started, Steps};
 use concord_error::{ErrorKind, Result, error};
-use concord_federation::run::{self, Evidence};
+use concord_report::{BucketMap, Evidence, Finding, Record, WholeRow};
 use concord_store::history::AdHocRun;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use utoipa::ToSchema;
+use utoipa::openapi::{RefOr, Schema};
+use utoipa::{PartialSchema, ToSchema};
 
 use super::model::{Row, typed};
+use super::schemas::flattened;
 
 pub const DEFAULT_DIFFS: usize = 10_000;
 const DEFAULT_DIFFS_OF_EACH_TABLE: usize = 1_000;
@@ -37,7 +40,7 @@ pub struct Report {
     keeps_rows: bool,
     pub(super) tables: Option<String>,
     pub(super) asked: Asked,
-    /// They decide the status. Each runs only if the one before found a difference.
+    /// The queries that decide the status.
     checks: Vec<String>,
     schema: Option<String>,
     profile: Option<String>,
@@ -61,7 +64,7 @@ pub struct Seen {
     /// The rows of `reconcile_profile`, in a deep run. They have no part in the status.
     profile: Vec<Row>,
     /// The patterns among the differences, as in `reconcile_explain`.
-    findings: Vec<Finding>,
+    findings: Vec<TableFinding>,
     /// The compared columns.
     columns: Vec<ColumnCount>,
     bucket_map: Option<BucketMap>,
@@ -69,16 +72,30 @@ pub struct Seen {
     pub whole_rows: Vec<WholeRow>,
 }
 
+/// A finding with the table that it is about.
+#[derive(Serialize, Deserialize)]
+struct TableFinding {
+    #[serde(flatten)]
+    table: SourceTable,
+    #[serde(flatten)]
+    finding: Finding,
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Finding {
+struct SourceTable {
     source_table: String,
-    kind: String,
-    column_name: Option<String>,
-    cause: Option<String>,
-    row_count: u64,
-    summary: String,
-    example: String,
-    hint: Option<String>,
+}
+
+impl PartialSchema for TableFinding {
+    fn schema() -> RefOr<Schema> {
+        flattened::<SourceTable, Finding>()
+    }
+}
+
+impl ToSchema for TableFinding {
+    fn name() -> Cow<'static, str> {
+        Finding::name()
+    }
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -86,38 +103,6 @@ pub struct ColumnCount {
     column_name: String,
     /// In how many rows it differs, of those that the findings are drawn from.
     changed: u64,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct BucketMap {
-    /// The column that the buckets are ranges of. Null when they are by the key's hash.
-    range_column: Option<String>,
-    spans: Vec<BucketSpan>,
-}
-
-/// Neighbouring buckets. Bucket -1 holds the keys that are in no range, such as NULL.
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct BucketSpan {
-    first_bucket: i64,
-    last_bucket: i64,
-    /// The first key. Null where the span is open.
-    key_from: Option<String>,
-    /// The last key. Null where the span is open.
-    key_to: Option<String>,
-    source_rows: u64,
-    target_rows: u64,
-    missing: u64,
-    extra: u64,
-    changed: u64,
-}
-
-/// A differing row as the source holds it, or as the target does if it is extra.
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct WholeRow {
-    /// The place of its first entry in `diffs`.
-    pub position: usize,
-    /// One for each of `columns`, cut at 200 characters.
-    values: Vec<Option<String>>,
 }
 
 impl Mode {
@@ -170,7 +155,7 @@ impl Report {
         let default = if is_of_many { DEFAULT_DIFFS_OF_EACH_TABLE } else { DEFAULT_DIFFS };
         Self {
             mode,
-            max_diffs: max_diffs.unwrap_or(default).min(super::request::MOST_DIFFS),
+            max_diffs: max_diffs.unwrap_or(default).min(super::request::MAX_DIFFS),
             keeps_rows: mode == Mode::Deep,
             tables: None,
             asked: Asked { request: None, sql: checks.clone() },
@@ -210,7 +195,7 @@ impl Procedure for Report {
             for sql in &self.checks {
                 evidence = steps.judge(sql).await?;
             }
-            let mut seen = Seen::of(evidence);
+            let mut seen = Seen::new(evidence);
             seen.schema = inform(steps, "schema", self.schema).await?;
             seen.profile = inform(steps, "profile", self.profile).await?;
             serde_json::to_string(&seen).map_err(|cause| error!(Internal, "{cause}"))
@@ -233,52 +218,26 @@ async fn inform(steps: &mut Steps, what: &str, sql: Option<String>) -> Result<Ve
 }
 
 impl Seen {
-    fn of(mut evidence: Vec<Evidence>) -> Self {
+    fn new(mut evidence: Vec<Evidence>) -> Self {
         let mut seen = Self::default();
         for each in &mut evidence {
-            let findings = std::mem::take(&mut each.findings).into_iter();
-            seen.findings.extend(findings.map(|found| Finding::of(&each.source_table, found)));
+            for finding in std::mem::take(&mut each.findings) {
+                let table = SourceTable { source_table: each.source_table.clone() };
+                seen.findings.push(TableFinding { table, finding });
+            }
         }
         let Ok([only]) = <[Evidence; 1]>::try_from(evidence) else { return seen };
         let mut changed = BTreeMap::new();
-        for finding in &seen.findings {
+        for TableFinding { finding, .. } in &seen.findings {
             *changed.entry(finding.column_name.clone()).or_insert(0) += finding.row_count;
         }
         let count = |column_name: String| ColumnCount {
             changed: changed.get(&Some(column_name.clone())).copied().unwrap_or(0),
             column_name,
         };
-        let whole = |row: run::WholeRow| WholeRow { position: row.position, values: row.values };
         seen.columns = only.columns.into_iter().map(count).collect();
-        seen.whole_rows = only.whole_rows.into_iter().map(whole).collect();
-        seen.bucket_map = only.map.map(|map| BucketMap {
-            range_column: map.range_column,
-            spans: map.spans.into_iter().map(BucketSpan::of).collect(),
-        });
+        seen.whole_rows = only.whole_rows;
+        seen.bucket_map = only.map;
         seen
-    }
-}
-
-impl Finding {
-    fn of(source_table: &str, finding: run::Finding) -> Self {
-        let run::Finding { kind, column_name, cause, row_count, summary, example, hint } = finding;
-        let source_table = source_table.into();
-        Self { source_table, kind, column_name, cause, row_count, summary, example, hint }
-    }
-}
-
-impl BucketSpan {
-    fn of(span: run::BucketSpan) -> Self {
-        Self {
-            first_bucket: span.first_bucket,
-            last_bucket: span.last_bucket,
-            key_from: span.key_from,
-            key_to: span.key_to,
-            source_rows: span.source_rows,
-            target_rows: span.target_rows,
-            missing: span.missing,
-            extra: span.extra,
-            changed: span.changed,
-        }
     }
 }

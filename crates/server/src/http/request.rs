@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::report::{Mode, Report};
 
-pub const MOST_DIFFS: usize = 1_000_000;
+pub const MAX_DIFFS: usize = 1_000_000;
 const SIDES: [&str; 2] = ["source_fqn", "target_fqn"];
 
 /// Two sides, or a saved `pair`, and any option that the check takes in SQL.
@@ -30,8 +30,8 @@ impl RunRequest {
         let (mut options, mut max_diffs) = (Vec::<(&OptionSpec, String)>::new(), None);
         for (name, value) in fields.iter().filter(|(name, _)| !SIDES.contains(&name.as_str())) {
             if name == "max_diffs" {
-                let count = value.as_u64().filter(|count| *count <= MOST_DIFFS as u64);
-                let wrong = || error!(InvalidArgument, "{name} must be from 0 to {MOST_DIFFS}");
+                let count = value.as_u64().filter(|count| *count <= MAX_DIFFS as u64);
+                let wrong = || error!(InvalidArgument, "{name} must be from 0 to {MAX_DIFFS}");
                 max_diffs = Some(count.ok_or_else(wrong)? as usize);
                 continue;
             }

@@ -15,10 +15,10 @@ use utoipa::{IntoParams, ToSchema};
 use super::failure::{Failure, Reply};
 use super::model::{self, Run, RunSummary};
 use super::report::{DEFAULT_DIFFS, Mode};
-use super::request::{MOST_DIFFS, RunRequest};
+use super::request::{MAX_DIFFS, RunRequest};
 
 const DEFAULT_PAGE_RUNS: u32 = 50;
-const MOST_PAGE_RUNS: u32 = 1_000;
+const MAX_PAGE_RUNS: u32 = 1_000;
 
 /// Declares the route of one kind of diff.
 macro_rules! diff_route {
@@ -134,8 +134,8 @@ pub async fn list(
 ) -> Reply<Json<RunPage>> {
     let Paging { limit, before, monitor, mode, status, search } = paging;
     let limit = limit.unwrap_or(DEFAULT_PAGE_RUNS);
-    if !(1..=MOST_PAGE_RUNS).contains(&limit) {
-        return Err(error!(InvalidArgument, "limit must be from 1 to {MOST_PAGE_RUNS}").into());
+    if !(1..=MAX_PAGE_RUNS).contains(&limit) {
+        return Err(error!(InvalidArgument, "limit must be from 1 to {MAX_PAGE_RUNS}").into());
     }
     let filter = RunFilter { before, monitor, mode, status, search };
     let mut runs = session.history()?.run_entries(&filter, limit + 1)?;
@@ -162,7 +162,7 @@ pub async fn show(
     Path(run_id): Path<i64>,
     Query(showing): Query<Showing>,
 ) -> Reply<Json<Run>> {
-    let max_diffs = showing.max_diffs.unwrap_or(DEFAULT_DIFFS).min(MOST_DIFFS);
+    let max_diffs = showing.max_diffs.unwrap_or(DEFAULT_DIFFS).min(MAX_DIFFS);
     Ok(Json(Run::read(&session, run_id, max_diffs).await?))
 }
 

@@ -11,48 +11,22 @@ mod runs;
 mod tables;
 
 use chrono::{DateTime, Utc};
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use concord_report::Status;
+use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, Params, Row};
-use serde::{Deserialize, Serialize};
 
 pub use notifications::{Attempt, Notification, Pending};
-pub use reports::{AdHocRun, RunEntry, RunFilter};
-pub use results::{CheckRecord, CheckResult, Difference, TablePair, Watermark, WatermarkMove};
+pub use reports::{AdHocRun, RunEntry, RunFilter, RunState};
+pub use results::{CheckRecord, CheckResult, TablePair, Watermark, WatermarkMove};
 pub use runs::{NewRun, Run};
 pub use tables::{Column, ColumnType, Condition, Page, TABLES, Table};
 
 pub type Time = DateTime<Utc>;
 
-/// Ordered so that the greatest of several decides for all.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Skipped,
-    Pass,
-    Fail,
-    #[default]
-    Error,
-}
-
-impl Status {
-    pub fn parse(name: &str) -> Option<Self> {
-        [Self::Skipped, Self::Pass, Self::Fail, Self::Error].into_iter().find(|s| s.name() == name)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Skipped => "skipped",
-            Self::Pass => "pass",
-            Self::Fail => "fail",
-            Self::Error => "error",
-        }
-    }
-}
-
-impl FromSql for Status {
-    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
-        Self::parse(value.as_str()?).ok_or(FromSqlError::InvalidType)
-    }
+/// Reads the `status` of a result, or of a run that has ended.
+fn status(row: &Row) -> rusqlite::Result<Status> {
+    let name = row.get_ref("status")?.as_str()?;
+    Ok(Status::parse(name).ok_or(FromSqlError::InvalidType)?)
 }
 
 fn time(row: &Row, column: &str) -> rusqlite::Result<Time> {

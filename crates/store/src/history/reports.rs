@@ -1,11 +1,12 @@
 //! Runs that belong to no monitor, with their reports, and the history as the HTTP API pages it.
 
 use concord_error::Result;
+use concord_report::{Difference, Status};
 use rusqlite::{OptionalExtension, Row, params};
 use serde_json::json;
 
 use super::results::read_difference;
-use super::{Difference, Time, all, time};
+use super::{Time, all, status, time};
 use crate::Store;
 
 /// A run that a user asks for once. It has one check, named after its mode.
@@ -25,7 +26,7 @@ pub struct RunEntry {
     pub monitor: Option<String>,
     pub mode: String,
     pub user: Option<String>,
-    pub status: String,
+    pub state: RunState,
     pub started_at: Time,
     pub duration_ms: Option<i64>,
     pub summary: Option<String>,
@@ -39,6 +40,15 @@ pub struct RunEntry {
     pub unreconciled: i64,
 }
 
+/// How far a run has come. Users see it as the run's `status`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RunState {
+    Queued,
+    Running,
+    Ended(Status),
+}
+
+/// Which runs to list.
 #[derive(Debug, Clone, Default)]
 pub struct RunFilter {
     /// Only runs with a smaller number.
@@ -50,9 +60,27 @@ pub struct RunFilter {
     pub search: Option<String>,
 }
 
+impl RunState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Ended(status) => status.name(),
+        }
+    }
+
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        match row.get_ref("status")?.as_str()? {
+            "queued" => Ok(Self::Queued),
+            "running" => Ok(Self::Running),
+            _ => status(row).map(Self::Ended),
+        }
+    }
+}
+
 impl RunEntry {
     pub fn has_ended(&self) -> bool {
-        !["queued", "running"].contains(&self.status.as_str())
+        matches!(self.state, RunState::Ended(_))
     }
 
     fn read(row: &Row) -> rusqlite::Result<Self> {
@@ -61,7 +89,7 @@ impl RunEntry {
             monitor: row.get("monitor")?,
             mode: row.get("mode")?,
             user: row.get("user_name")?,
-            status: row.get("status")?,
+            state: RunState::read(row)?,
             started_at: time(row, "started_at")?,
             duration_ms: row.get("duration_ms")?,
             summary: row.get("summary")?,

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use concord_error::Result;
+use concord_report::{Difference, MASK, Status};
 use rusqlite::{Connection, Row, params};
-use serde::{Deserialize, Serialize};
 
-use super::{Status, Time, all};
+use super::{Time, all, status};
 use crate::Store;
 
 /// A source table and a target table.
@@ -44,18 +44,7 @@ pub struct CheckResult {
     pub more_differences: bool,
 }
 
-/// A row of `concord.differences`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Difference {
-    pub kind: Option<String>,
-    pub row_key: Option<String>,
-    pub column_name: Option<String>,
-    pub source_value: Option<String>,
-    pub target_value: Option<String>,
-    pub cause: Option<String>,
-    pub hint: Option<String>,
-}
-
+/// Where the next window of a check starts.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Watermark {
     pub window_column: Option<String>,
@@ -84,7 +73,7 @@ pub struct CheckRecord {
 
 impl Watermark {
     pub fn shown(&self) -> String {
-        if self.is_masked { "***".into() } else { self.value.clone() }
+        if self.is_masked { MASK.into() } else { self.value.clone() }
     }
 }
 
@@ -208,7 +197,7 @@ macro_rules! result_columns {
 
         fn read_row(row: &Row) -> rusqlite::Result<CheckResult> {
             Ok(CheckResult {
-                status: row.get("status")?,
+                status: status(row)?,
                 kept: Vec::new(),
                 $($column: row.get(stringify!($column))?),*
             })

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use concord_error::Result;
+use concord_report::Status;
 use rusqlite::{Connection, Row, params};
 use serde_json::json;
 
 use super::results::{insert_result, results_of};
-use super::{CheckResult, Status, Time, all, time};
+use super::{CheckResult, Time, all, status, time};
 use crate::Store;
 
 /// Old runs are deleted this many to a transaction, so that nobody waits long for the store.
@@ -38,7 +39,7 @@ impl Run {
     fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
             run_id: row.get("run_id")?,
-            status: row.get("status")?,
+            status: status(row)?,
             started_at: time(row, "started_at")?,
             duration_ms: row.get("duration_ms")?,
             summary: row.get("summary")?,
@@ -165,7 +166,7 @@ fn total_up(store: &Connection, run_id: i64, duration_ms: Option<i64>) -> rusqli
         let apart = (!grouped.contains(&check)).then_some(result_id);
         let key = (name, &result.monitor_check, &result.check_name, apart);
         let tally = checks.entry(key).or_insert(Tally::NONE);
-        tally.merge(&Tally::of(result), i64::saturating_add);
+        tally.merge(&Tally::from_result(result), i64::saturating_add);
     }
     let mut pairs = BTreeMap::new();
     for ((name, ..), tally) in checks {
@@ -202,7 +203,7 @@ fn total_up(store: &Connection, run_id: i64, duration_ms: Option<i64>) -> rusqli
 impl Tally {
     const NONE: Self = Self { status: Status::Skipped, differences: None, rows: [None; 2] };
 
-    fn of(result: &CheckResult) -> Self {
+    fn from_result(result: &CheckResult) -> Self {
         let rows = [result.source_rows, result.target_rows];
         Self { status: result.status, differences: result.differences, rows }
     }
