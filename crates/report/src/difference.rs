@@ -1,13 +1,15 @@
 //! The differences of a content check: one by one, as patterns, and as a map.
+//!
+//! The `///` comments of these types are their descriptions in the published OpenAPI document, so
+//! they name the members of a run there. What is only for this code is in `//` comments.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::Hint;
 
-/// A missing row, an extra row or a changed cell: a row of `reconcile_diff`.
-///
-/// A user's query over differences may leave out any column.
+/// A missing row, an extra row or a changed cell.
+// It is a row of `reconcile_diff`, of which a user's query may leave out any column.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Difference {
     pub kind: Option<String>,
@@ -20,21 +22,21 @@ pub struct Difference {
     pub hint: Option<String>,
 }
 
-/// A pattern among the differences: a row of `reconcile_explain`.
+// A pattern among the differences: a row of `reconcile_explain`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub kind: String,
     pub column_name: Option<String>,
     pub cause: Option<String>,
     pub row_count: u64,
-    /// The finding as a sentence.
+    // The finding as a sentence.
     pub summary: String,
     pub example: String,
     #[schema(value_type = Option<String>)]
     pub hint: Option<Hint>,
 }
 
-/// Where the differences of a content check lie.
+// Where the differences of a content check lie.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct BucketMap {
     /// The column that the buckets are ranges of. Null when they are by the key's hash.
@@ -61,8 +63,8 @@ pub struct BucketSpan {
 /// A differing row as the source holds it, or as the target does if it is extra.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct WholeRow {
-    /// The place of its first entry among the listed differences.
+    /// The place of its first entry in `diffs`.
     pub position: usize,
-    /// One for each compared column, cut at 200 characters.
+    /// One for each of `columns`, cut at 200 characters.
     pub values: Vec<Option<String>>,
 }

@@ -3,7 +3,8 @@
 use utoipa::PartialSchema;
 use utoipa::openapi::{RefOr, Schema};
 
-/// One object with the members of two structs, as `#[serde(flatten)]` writes them.
+/// One object with the members of two structs, as `#[serde(flatten)]` writes them. It has the
+/// description of the first.
 ///
 /// A derived schema would be an `allOf` of two named parts, which shows clients a division that the
 /// JSON does not have.
@@ -14,7 +15,6 @@ pub fn flattened<First: PartialSchema, Second: PartialSchema>() -> RefOr<Schema>
     {
         first.properties.extend(second.properties);
         first.required.extend(second.required);
-        first.description = first.description.take().or(second.description);
     }
     schema
 }
