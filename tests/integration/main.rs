@@ -1,5 +1,6 @@
 //! The one integration-test binary. `tests/run` starts the servers that it needs.
 
+mod architecture;
 mod broken_rendering;
 mod checks;
 mod cluster;

@@ -6,22 +6,22 @@ use std::sync::Arc;
 
 use concord_error::Result;
 use concord_federation::cluster::{Cluster, Worker};
-use concord_federation::standard::{Standard, Typing};
-use concord_federation::{PushdownPlanner, Sources};
+use concord_federation::{PushdownPlanner, Source, SourceDefinition, Sources, from_datafusion};
 use concord_monitors::{Monitors, system_clock};
+use concord_pg_catalog::Catalog;
+use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA};
 use concord_store::Store;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, TrackConsumersPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::optimizer::Analyzer;
 use datafusion::prelude::SessionConfig;
 
-use crate::catalog::Catalog;
+use crate::activity::Activity;
 use crate::limits::STACK_BYTES;
-use crate::monitoring::activity::Activity;
-use crate::plan::{DATABASE, VIEW_SCHEMA, from_datafusion};
-use crate::session::{Identity, Session};
+use crate::listings::Listings;
+use crate::saved::{SavedPair, SavedSource};
 
+/// How to open an [`Engine`].
 #[derive(Debug, Clone, Default)]
 pub struct EngineConfig {
     /// The store's file. Without one, saved objects last as long as the process.
@@ -31,10 +31,12 @@ pub struct EngineConfig {
     pub cluster: Option<Arc<dyn Cluster>>,
 }
 
+/// The state that all sessions of one process share.
 pub struct Engine {
     pub(crate) store: Arc<Store>,
     pub(crate) sources: Arc<Sources>,
     pub(crate) cluster: Option<Arc<dyn Cluster>>,
+    pub(crate) listings: Listings,
     pub(crate) catalog: Catalog,
     pub(crate) monitors: Arc<Monitors>,
     pub(crate) activity: Activity,
@@ -45,6 +47,7 @@ pub struct Engine {
 }
 
 impl Engine {
+    /// Opens the store and loads the saved objects.
     pub async fn open(config: EngineConfig) -> Result<Arc<Self>> {
         // This fails only when a provider is installed already.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
@@ -53,10 +56,11 @@ impl Engine {
             None => Store::in_memory()?,
         };
         // A damaged pair must stop the start, and not be passed over by a check.
-        store.list::<crate::commands::pair::SavedPair>()?;
+        store.list::<SavedPair>()?;
         let store = Arc::new(store);
         Ok(Arc::new(Self {
-            sources: Arc::new(crate::commands::source::load(&store)?),
+            sources: Arc::new(load_sources(&store)?),
+            listings: Listings::default(),
             catalog: Catalog::default(),
             monitors: Monitors::open(store.clone(), system_clock())?,
             activity: Activity::default(),
@@ -65,17 +69,6 @@ impl Engine {
             cluster: config.cluster,
             definitions: tokio::sync::Mutex::default(),
         }))
-    }
-
-    /// A session for whoever started the process, with every right.
-    pub fn admin_session(self: &Arc<Self>) -> Session {
-        Session::new(self.clone(), "concord", Identity::Owner)
-    }
-
-    /// An admin's session for a script that may have run before: `CREATE` replaces what exists,
-    /// and `DROP` accepts what does not.
-    pub fn init_session(self: &Arc<Self>) -> Session {
-        Session::new(self.clone(), "concord", Identity::InitScript)
     }
 
     /// What an executor runs, over this engine's sources.
@@ -100,6 +93,18 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
     Ok(builder.enable_all().thread_stack_size(STACK_BYTES).build()?)
 }
 
+/// The saved sources. None is connected to, so the start does not depend on them.
+fn load_sources(store: &Store) -> Result<Sources> {
+    concord_federation::adapter::register(&concord_federation::files::DRIVER);
+    concord_adapters::register();
+    let sources = Sources::default();
+    for (name, SavedSource { url, options }) in store.list()? {
+        sources.insert(Source::new(SourceDefinition { name, url, options })?);
+    }
+    Ok(sources)
+}
+
+/// DataFusion's options, functions and rules, as every statement starts with them.
 fn base_state(config: &EngineConfig) -> Result<SessionState> {
     let mut runtime = RuntimeEnvBuilder::new();
     let mut options = SessionConfig::new()
@@ -114,13 +119,10 @@ fn base_state(config: &EngineConfig) -> Result<SessionState> {
         let reserve = options.options().execution.sort_spill_reservation_bytes.min(bytes / 16);
         options = options.with_sort_spill_reservation_bytes(reserve);
     }
-    let mut state = SessionStateBuilder::new()
+    let builder = SessionStateBuilder::new()
         .with_config(options)
-        .with_runtime_env(runtime.build_arc().map_err(from_datafusion)?)
-        .with_expr_planners(vec![Arc::new(Typing)])
-        .with_default_features()
-        .with_analyzer_rules([vec![Arc::new(Standard) as _], Analyzer::new().rules].concat())
-        .with_type_planner(Arc::new(crate::plan::PostgresTypes))
+        .with_runtime_env(runtime.build_arc().map_err(from_datafusion)?);
+    let mut state = concord_sql_compat::configure(builder)
         .with_query_planner(Arc::new(PushdownPlanner))
         .build();
     concord_udfs::register(&mut state);

@@ -5,32 +5,63 @@
 //!    a query has its names resolved in `plan` and runs on DataFusion.
 //! 3. The [`Outcome`] is a tag, or [`Rows`] that stream until they end or are cancelled.
 //! 4. Whoever needs to know whether a statement passed has the `judge` run it: [`Session::judge`].
+//!
+//! # Layers
+//!
+//! A module uses only those that stand below it in this table.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `commands` | Concord's own statements, and the parsing of a script |
+//! | `monitoring` | Runs the queries of monitors and of ad hoc runs |
+//! | `judge` | Gives a statement its verdict |
+//! | `execute` | Runs or describes one statement in a session |
+//! | `statement` | A parsed statement, and the trait that commands implement |
+//! | `plan` | From a query's syntax tree to its rows |
+//! | `catalog` | Feeds `pg_catalog` with the engine's objects |
+//! | `system` | The tables of the schema `concord` |
+//! | `login` | Opens sessions |
+//! | `session` | One client's identity, settings and cursors |
+//! | `engine` | What all sessions share |
+//! | `activity`, `listings` | The queries under way; the tables of each source |
+//! | `syntax` | Tokens, and the parsing of queries |
+//! | `saved`, `passwords` | The objects in the store; the checking of passwords |
+//! | `batches`, `limits`, `outcome`, `settings` | Building blocks that use no other module |
+//!
+//! [`Engine`] and [`Session`] are plain state, and so stand low. Higher modules add methods to
+//! them, such as [`Session::execute`], and the same rule holds for calling those.
 
-mod access;
+mod activity;
+mod batches;
 mod catalog;
 mod commands;
 mod engine;
+mod execute;
 mod judge;
 pub mod limits;
+mod listings;
+mod login;
 mod monitoring;
 mod outcome;
-mod parameters;
-pub mod pg_type;
+mod passwords;
 mod plan;
+mod saved;
 mod session;
 mod settings;
+mod statement;
 mod syntax;
 mod system;
 
-pub use access::{Role, Verifier};
-pub use catalog::{Key, Relation};
+pub use commands::parse;
 pub use concord_federation::RunContext;
 pub use concord_monitors::Started;
 pub use engine::{Engine, EngineConfig, runtime};
+pub use execute::Description;
 pub use judge::JudgedRow;
 pub use monitoring::ad_hoc::{Procedure, RunProgress, Steps};
 pub use outcome::{Outcome, Rows};
-pub use parameters::Literal;
-pub use plan::{DATABASE, VIEW_SCHEMA};
-pub use session::{Description, Session};
-pub use syntax::{CopyFormat, OptionValue, Options, Statement, is_complete, parse};
+pub use passwords::Verifier;
+pub use saved::Role;
+pub use session::Session;
+pub use statement::Statement;
+pub use syntax::{CopyFormat, OptionValue, Options, is_complete};

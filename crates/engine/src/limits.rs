@@ -13,7 +13,6 @@ pub const MAX_SUBQUERY_DEPTH: usize = 12;
 pub const MAX_RELATIONS: usize = 1_000;
 /// Views over views.
 pub const MAX_VIEW_DEPTH: usize = 32;
-pub const MAX_PARAMETERS: usize = 65_535;
 /// Open cursors, or open portals, in one session.
 pub const MAX_CURSORS: usize = 100;
 /// The stack that a statement at these limits needs, with room to spare. Only the part that is

@@ -1,28 +1,21 @@
-//! One client's session: who it is, its settings, and the running of its statements.
+//! The state of one client's session: who it is, its settings and its cursors.
 
 use std::collections::HashMap;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use arrow::datatypes::SchemaRef;
 use concord_error::{Result, error};
 use concord_federation::RunContext;
-use concord_federation::run::canceled;
-use futures::{FutureExt, StreamExt};
+use concord_sql_compat::rewrites::session_functions::SessionInfo;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
-use crate::access::{Role, User};
-use crate::commands::Cursor;
-use crate::monitoring::activity::Listed;
-use crate::plan::Planner;
+use crate::engine::Engine;
+use crate::outcome::Rows;
+use crate::saved::{Role, User};
 use crate::settings::Settings;
-use crate::syntax::{Kind, Statement};
-use crate::{Engine, Outcome, Rows};
 
-/// A clone is the same session.
+/// One client's session. A clone is the same session.
 #[derive(Clone)]
 pub struct Session {
     pub(crate) engine: Arc<Engine>,
@@ -32,6 +25,7 @@ pub struct Session {
     state: Arc<Mutex<State>>,
 }
 
+/// Where a session's rights come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Identity {
     /// Whoever runs the process, or anyone on its machine while no user is defined.
@@ -40,6 +34,7 @@ pub(crate) enum Identity {
     User,
 }
 
+/// What statements can change in a session.
 #[derive(Default)]
 pub(crate) struct State {
     pub settings: Settings,
@@ -49,13 +44,13 @@ pub(crate) struct State {
     pub cursors: HashMap<String, Cursor>,
 }
 
-/// What a statement takes and gives, known without running it.
-#[derive(Debug, Clone)]
-pub struct Description {
-    /// PostgreSQL's types, by OID. Text stands in where nothing tells a parameter's type.
-    pub parameters: Vec<u32>,
-    /// `None` for a statement without rows.
-    pub schema: Option<SchemaRef>,
+/// A query whose rows are fetched piece by piece.
+pub(crate) struct Cursor {
+    pub with_hold: bool,
+    pub schema: SchemaRef,
+    pub run: Arc<RunContext>,
+    /// `None` once a fetch has failed or been cut short, which may have lost rows.
+    pub rows: Arc<tokio::sync::Mutex<Option<Rows>>>,
 }
 
 impl Session {
@@ -68,78 +63,6 @@ impl Session {
     /// The context for one statement. Its `cancel` stops that statement.
     pub fn new_run(&self) -> RunContext {
         RunContext::new(self.role() == Ok(Role::Admin))
-    }
-
-    /// Runs a statement. A query does its work as its rows are read.
-    pub async fn execute(&self, statement: &Statement, run: Arc<RunContext>) -> Result<Outcome> {
-        let listed = self.engine.activity.enter(self, statement, &run);
-        let watch = Watch::new(self, run.clone());
-        Ok(match watch.over(self.dispatch(statement, &run)).await? {
-            Outcome::Rows(rows) => Outcome::Rows(watch.rows(rows, listed)),
-            done => done,
-        })
-    }
-
-    pub(crate) async fn dispatch(
-        &self,
-        statement: &Statement,
-        run: &Arc<RunContext>,
-    ) -> Result<Outcome> {
-        let role = self.role()?;
-        if statement.parameter_count() > 0 {
-            return Err(error!(
-                InvalidArgument,
-                "there is no parameter ${}",
-                statement.parameter_count()
-            ));
-        }
-        match &statement.kind {
-            Kind::Query(query) | Kind::Copy(query, _) => {
-                Planner::new(self, run).run(query).await.map(Outcome::Rows)
-            }
-            Kind::Command(command) => {
-                if command.needs_admin() {
-                    if role != Role::Admin {
-                        return Err(error!(
-                            PermissionDenied,
-                            "permission denied for user \"{}\"", self.user
-                        )
-                        .with_detail("Only an admin may run this statement."));
-                    }
-                    let mut state = self.state();
-                    state.saved_in_transaction = state.in_transaction;
-                }
-                command.start(self, run).await
-            }
-            Kind::Declare(declare, query) => declare.run(self, query).await,
-            Kind::Deallocate(_) => Ok(Outcome::done("DEALLOCATE")),
-        }
-    }
-
-    /// Plans a statement without running it. `declared` has the types that the client gave for
-    /// the first parameters, with 0 where it gave none.
-    pub async fn describe(
-        &self,
-        statement: &Statement,
-        declared: &[u32],
-        run: Arc<RunContext>,
-    ) -> Result<Description> {
-        self.role()?;
-        let mut parameters = declared.to_vec();
-        parameters.resize(statement.parameter_count().max(declared.len()), 0);
-        let schema = match &statement.kind {
-            Kind::Query(query) | Kind::Copy(query, _) | Kind::Declare(_, query) => {
-                let planner = Planner::new(self, &run);
-                let work = planner.describe(query, &mut parameters);
-                let schema = Watch::new(self, run.clone()).over(work).await?;
-                matches!(statement.kind, Kind::Query(_)).then_some(schema)
-            }
-            Kind::Command(command) => command.schema(self),
-            Kind::Deallocate(_) => None,
-        };
-        let parameters =
-            parameters.into_iter().map(|oid| if oid == 0 { crate::pg_type::TEXT } else { oid });
-        Ok(Description { parameters: parameters.collect(), schema })
     }
 
     /// The role as it is now, so that a change to a user reaches their open sessions.
@@ -176,6 +99,16 @@ impl Session {
         Ok(())
     }
 
+    /// Whether any cursor is open.
+    pub fn has_cursors(&self) -> bool {
+        !self.state().cursors.is_empty()
+    }
+
+    /// The columns of an open cursor.
+    pub fn cursor_schema(&self, name: &str) -> Option<SchemaRef> {
+        self.state().cursors.get(name).map(|cursor| cursor.schema.clone())
+    }
+
     pub(crate) fn is_init_script(&self) -> bool {
         self.identity == Identity::InitScript
     }
@@ -185,48 +118,20 @@ impl Session {
     }
 }
 
-/// Ends a statement's work at a cancel, at `statement_timeout`, or at a panic.
-struct Watch {
-    run: Arc<RunContext>,
-    /// The timer reaches the sources even while nobody reads the rows.
-    deadline: Option<(Instant, AbortOnDropHandle<()>)>,
-}
-
-impl Watch {
-    fn new(session: &Session, run: Arc<RunContext>) -> Self {
-        let deadline = session.state().settings.statement_timeout().map(|timeout| {
-            let (deadline, cancel) = (Instant::now() + timeout, run.cancel.clone());
-            let timer = tokio::spawn(async move {
-                tokio::time::sleep_until(deadline).await;
-                cancel.cancel();
-            });
-            (deadline, AbortOnDropHandle::new(timer))
-        });
-        Self { run, deadline }
+impl SessionInfo for Session {
+    fn id(&self) -> u32 {
+        self.id
     }
 
-    async fn over<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let work = Box::pin(async {
-            let result = AssertUnwindSafe(work).catch_unwind().await;
-            result.unwrap_or_else(|_| Err(error!(Internal, "the statement met a fault in Concord")))
-        });
-        self.run.unless_canceled(work).await.map_err(|error| match &self.deadline {
-            _ if !self.run.cancel.is_cancelled() => error,
-            Some((deadline, _)) if Instant::now() >= *deadline => {
-                error!(Timeout, "canceling statement due to statement timeout")
-            }
-            _ => canceled(),
-        })
+    fn user(&self) -> &str {
+        &self.user
     }
 
-    fn rows(self, mut rows: Rows, listed: Option<Listed>) -> Rows {
-        let schema = rows.schema();
-        let batches = async_stream::try_stream! {
-            let _listed = listed;
-            while let Some(batch) = self.over(async { rows.next().await.transpose() }).await? {
-                yield batch;
-            }
-        };
-        Rows::new(schema, batches)
+    fn setting(&self, name: &str) -> Result<String> {
+        self.state().settings.get(name)
+    }
+
+    fn search_path(&self) -> Vec<String> {
+        self.state().settings.search_path()
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use arrow::array::timezone::Tz;
 use concord_error::{Error, Result, error};
 
-pub const SERVER_VERSION: &str = "15.0";
 const MAX_SETTING_BYTES: usize = 1024;
 const MAX_SETTINGS: usize = 200;
 
@@ -46,7 +45,7 @@ const KNOWN: &[(&str, &str, Rule)] = &[
     ("row_security", "on", Rule::Free),
     ("search_path", "public", Rule::Free),
     ("server_encoding", "UTF8", Rule::Fixed),
-    ("server_version", SERVER_VERSION, Rule::Fixed),
+    ("server_version", "15.0", Rule::Fixed),
     ("server_version_num", "150000", Rule::Fixed),
     ("standard_conforming_strings", "on", Rule::Checked(|value| only(value, &["on", "true"]))),
     ("statement_timeout", "0", Rule::Checked(|value| duration(value).map(duration_text))),
@@ -69,17 +68,18 @@ pub struct Settings {
 impl Settings {
     pub fn get(&self, name: &str) -> Result<String> {
         let key = name.to_lowercase();
-        let set =
-            [&self.local, &self.session, &self.initial].into_iter().find_map(|of| of.get(&key));
+        let set = [&self.local, &self.session, &self.initial]
+            .into_iter()
+            .find_map(|values| values.get(&key));
         set.cloned()
-            .or_else(|| known(name).map(|(_, default, _)| (*default).into()))
+            .or_else(|| find_known(name).map(|(_, default, _)| (*default).into()))
             .ok_or_else(|| unknown(name))
     }
 
     /// Sets a value, or with `None` goes back to the first one.
     pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
         let key = name.to_lowercase();
-        let rule = match known(name) {
+        let rule = match find_known(name) {
             Some((_, _, rule)) => *rule,
             // As in PostgreSQL, a dotted name is the client's own.
             None if key.contains('.') && !key.starts_with("datafusion.") => Rule::Free,
@@ -141,10 +141,10 @@ impl Settings {
 
 /// A setting's name as PostgreSQL spells it.
 pub fn spelling(name: &str) -> &str {
-    known(name).map_or(name, |(name, ..)| name)
+    find_known(name).map_or(name, |(name, ..)| name)
 }
 
-fn known(name: &str) -> Option<&'static (&'static str, &'static str, Rule)> {
+fn find_known(name: &str) -> Option<&'static (&'static str, &'static str, Rule)> {
     KNOWN.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name))
 }
 

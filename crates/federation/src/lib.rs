@@ -18,7 +18,6 @@ pub mod run;
 mod scan;
 mod selftest;
 mod source;
-pub mod standard;
 
 use arrow::datatypes::Field;
 use concord_connectors::Column;

@@ -10,8 +10,8 @@ use concord_connectors::Batches;
 use concord_error::{Result, error};
 use concord_federation::adapter::{self, Dataset, OpenTable, Scan};
 use concord_federation::files::{self, FileTable, Sieve};
-use concord_federation::standard::{self, Grammar};
 use concord_federation::{Pinned, Source, from_datafusion, names};
+use concord_sql_compat::{Grammar, predicates};
 use concord_udfs::Cells;
 use datafusion::common::DFSchema;
 use datafusion::datasource::provider_as_source;
@@ -184,13 +184,13 @@ impl Local {
             }
             ControlFlow::<()>::Continue(())
         });
-        standard::predicates::spell_out(&mut expr);
+        predicates::spell_out(&mut expr);
         let schema = DFSchema::try_from(Arc::clone(schema)).map_err(from_datafusion)?;
         let planned = cx
             .state
             .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema);
         planned
-            .and_then(|own| standard::expression(own, &schema))
+            .and_then(|own| concord_sql_compat::expression(own, &schema))
             .map_err(|cause| from_datafusion(cause).within(role))
     }
 

@@ -1,22 +1,22 @@
-//! `CREATE`, `ALTER` and `DROP ALERT`, and `concord.alerts`.
+//! `CREATE`, `ALTER` and `DROP ALERT`, and `SHOW ALERTS`.
 
 use std::sync::Arc;
 
 use concord_error::Result;
 use concord_federation::RunContext;
-use concord_monitors::{Alert, AlertState};
-use datafusion::catalog::TableProvider;
+use concord_monitors::Alert;
 
+use super::Removal;
 use super::monitor::as_text;
-use super::{Command, Removal};
-use crate::monitoring::history::{flags, integers, optional_texts, times};
 use crate::monitoring::validate_condition;
-use crate::syntax::{Creation, Kind, Words};
-use crate::system::{batch, in_memory, texts};
-use crate::{Engine, Outcome, Session};
+use crate::outcome::Outcome;
+use crate::session::Session;
+use crate::statement::{Command, Kind};
+use crate::syntax::{Creation, Words};
 
 const DEFAULT_CONDITION: &str = "status IN ('fail', 'error')";
 
+/// Parses a statement of this family.
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     if words.take("DROP ALERT") {
         return Ok(Some(Kind::command(DropAlert(Removal::parse(words)?))));
@@ -48,8 +48,8 @@ pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
             channels.push(channel);
         }
     }
-    let (condition, options) = (condition.into(), as_text(words.with_options()?));
-    let alert = Alert { monitor, condition, channels, options, enabled: true };
+    let options = as_text(words.with_options()?);
+    let alert = Alert { monitor, condition: condition.into(), channels, options, enabled: true };
     Ok(Some(Kind::command(CreateAlert { creation, name, alert })))
 }
 
@@ -61,9 +61,11 @@ struct CreateAlert {
 
 impl Command for CreateAlert {
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
-        let (engine, name, mut alert) = (&session.engine, &self.name, self.alert.clone());
+        let engine = &session.engine;
+        let name = &self.name;
+        let mut alert = self.alert.clone();
         let _definitions = engine.definitions.lock().await;
-        if self.creation.goes_ahead::<Alert>(name, session, run)? {
+        if self.creation.should_save::<Alert>(name, session, run)? {
             // A restart must not enable what was disabled.
             let saved = engine.store.get::<Alert>(name)?.filter(|_| session.is_init_script());
             alert.enabled = saved.as_ref().is_none_or(|saved| saved.enabled);
@@ -84,7 +86,8 @@ struct AlterAlert {
 
 impl Command for AlterAlert {
     async fn run(&self, session: &Session, _: &Arc<RunContext>) -> Result<Outcome> {
-        let (engine, name) = (&session.engine, &self.name);
+        let engine = &session.engine;
+        let name = &self.name;
         let _definitions = engine.definitions.lock().await;
         engine.store.put(name, &Alert { enabled: self.enabled, ..engine.store.require(name)? })?;
         Ok(Outcome::done("ALTER ALERT"))
@@ -100,24 +103,4 @@ impl Command for DropAlert {
         session.engine.store.forget_alert(&self.0.name)?;
         Ok(outcome)
     }
-}
-
-pub fn table(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let (names, alerts): (Vec<_>, Vec<_>) = engine.store.list::<Alert>()?.into_iter().unzip();
-    let states = names.iter().map(|name| engine.monitors.alert_state(name));
-    let states = states.collect::<Result<Vec<_>>>()?;
-    let option = |name: &'static str| alerts.iter().map(move |alert| alert.options.get(name));
-    in_memory(batch([
-        ("name", texts(&names)),
-        ("monitor", texts(alerts.iter().map(|alert| &alert.monitor))),
-        ("condition", texts(alerts.iter().map(|alert| &alert.condition))),
-        ("channels", texts(alerts.iter().map(|alert| alert.channels.join(", ")))),
-        ("enabled", flags(alerts.iter().map(|alert| alert.enabled))),
-        ("firing", flags(states.iter().map(AlertState::is_firing))),
-        ("last_alert_at", times(states.iter().map(|state| state.sent_at.last().copied()))),
-        ("held_back", integers(states.iter().map(|state| state.held_back.try_into().ok()))),
-        ("max_alerts", integers(option("max_alerts").map(|count| count?.trim().parse().ok()))),
-        ("per", optional_texts(option("per"))),
-        ("description", optional_texts(option("description"))),
-    ])?)
 }

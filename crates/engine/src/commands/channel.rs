@@ -1,19 +1,19 @@
-//! `CREATE`, `DROP` and `TEST CHANNEL`, and `concord.channels`.
+//! `CREATE`, `DROP` and `TEST CHANNEL`, and `SHOW CHANNELS`.
 
 use std::sync::Arc;
 
 use concord_error::Result;
 use concord_federation::RunContext;
 use concord_monitors::{Channel, Options};
-use datafusion::catalog::TableProvider;
 
+use super::Removal;
 use super::monitor::as_text;
-use super::{Command, Removal};
-use crate::monitoring::history::{flags, optional_texts};
-use crate::syntax::{Creation, Kind, Words};
-use crate::system::{batch, in_memory, texts};
-use crate::{Engine, Outcome, Session};
+use crate::outcome::Outcome;
+use crate::session::Session;
+use crate::statement::{Command, Kind};
+use crate::syntax::{Creation, Words};
 
+/// Parses a statement of this family.
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     if words.take("DROP CHANNEL") {
         return Ok(Some(Kind::command(DropChannel(Removal::parse(words)?))));
@@ -24,7 +24,8 @@ pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     let Some(creation) = words.create("CHANNEL") else { return super::show(words, "channels") };
     let name = words.name()?;
     words.expect("FROM")?;
-    let (url, options) = (words.string("a URL")?, as_text(words.with_options()?));
+    let url = words.string("a URL")?;
+    let options = as_text(words.with_options()?);
     Ok(Some(Kind::command(CreateChannel { creation, name, url, options })))
 }
 
@@ -38,7 +39,7 @@ struct CreateChannel {
 impl Command for CreateChannel {
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let _definitions = session.engine.definitions.lock().await;
-        if self.creation.goes_ahead::<Channel>(&self.name, session, run)? {
+        if self.creation.should_save::<Channel>(&self.name, session, run)? {
             let channel = Channel::new(&self.url, self.options.clone())?;
             session.engine.monitors.save_channel(&self.name, &channel)?;
         }
@@ -63,18 +64,4 @@ impl Command for TestChannel {
         session.engine.monitors.test_channel(&self.0).await?;
         Ok(Outcome::done("TEST CHANNEL"))
     }
-}
-
-/// It has no URL, because a webhook's URL is its password.
-pub fn table(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let channels = engine.store.list::<Channel>()?;
-    let option = |name| (name, optional_texts(channels.iter().map(|(_, c)| c.public_option(name))));
-    in_memory(batch([
-        ("name", texts(channels.iter().map(|(name, _)| name))),
-        option("kind"),
-        ("signed", flags(channels.iter().map(|(_, channel)| channel.is_signed()))),
-        option("sender"),
-        option("recipients"),
-        option("description"),
-    ])?)
 }

@@ -6,28 +6,13 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use concord_error::{Error, Result, error};
 use concord_federation::RunContext;
-use datafusion::sql::sqlparser::ast;
 
-use super::Command;
-use crate::limits::MAX_CURSORS;
-use crate::plan::Planner;
-use crate::syntax::{Kind, Words};
-use crate::{Outcome, Rows, Session};
+use crate::outcome::{Outcome, Rows};
+use crate::session::Session;
+use crate::statement::{Command, Declare, Kind};
+use crate::syntax::Words;
 
-pub struct Cursor {
-    pub with_hold: bool,
-    schema: SchemaRef,
-    run: Arc<RunContext>,
-    /// `None` once a fetch has failed or been cut short, which may have lost rows.
-    rows: Arc<tokio::sync::Mutex<Option<Rows>>>,
-}
-
-#[derive(Clone)]
-pub struct Declare {
-    name: String,
-    with_hold: bool,
-}
-
+/// Parses a statement of this family.
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     Ok(Some(if words.take("DECLARE") {
         let name = words.name()?;
@@ -54,35 +39,6 @@ pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     }))
 }
 
-impl Declare {
-    pub async fn run(&self, session: &Session, query: &ast::Statement) -> Result<Outcome> {
-        // The query outlives this statement, so it has a run of its own.
-        let run = Arc::new(session.new_run());
-        let rows = Planner::new(session, &run).run(query).await?;
-        let cursors = &mut session.state().cursors;
-        if cursors.contains_key(&self.name) {
-            return Err(error!(DuplicateObject, "cursor \"{}\" already exists", self.name));
-        }
-        if cursors.len() >= MAX_CURSORS {
-            return Err(error!(LimitExceeded, "session has {MAX_CURSORS} open cursors already"));
-        }
-        let (schema, rows) = (rows.schema(), Arc::new(Some(rows).into()));
-        cursors.insert(self.name.clone(), Cursor { with_hold: self.with_hold, schema, run, rows });
-        Ok(Outcome::done("DECLARE CURSOR"))
-    }
-}
-
-impl Session {
-    pub fn has_cursors(&self) -> bool {
-        !self.state().cursors.is_empty()
-    }
-
-    /// The columns of an open cursor.
-    pub fn cursor_schema(&self, name: &str) -> Option<SchemaRef> {
-        self.state().cursors.get(name).map(|cursor| cursor.schema.clone())
-    }
-}
-
 struct Fetch {
     name: String,
     count: usize,
@@ -100,7 +56,9 @@ impl Command for Fetch {
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let state = session.state();
         let cursor = state.cursors.get(&self.name).ok_or_else(|| no_cursor(&self.name))?;
-        let (slot, cursor_run, run) = (cursor.rows.clone(), cursor.run.clone(), run.clone());
+        let slot = cursor.rows.clone();
+        let cursor_run = cursor.run.clone();
+        let run = run.clone();
         let failed = error!(ObjectInUse, "cursor \"{}\" has failed", self.name);
         let mut wanted = self.count;
         let batches = async_stream::try_stream! {
@@ -118,7 +76,7 @@ impl Command for Fetch {
     }
 }
 
-/// Of one cursor, or all.
+/// Closes one cursor, or all.
 struct Close(Option<String>);
 
 impl Command for Close {

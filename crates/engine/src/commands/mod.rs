@@ -1,37 +1,29 @@
 //! Our own statements, one module for each family.
 //!
-//! A family has a `parse` that is listed in [`FAMILIES`], a [`Command`] for each statement, and
-//! usually a [`SavedObject`] and a table that is listed in [`crate::system::TABLES`].
+//! A family has a `parse` that is listed in [`FAMILIES`], and a `Command` for each statement. The
+//! object that it saves is defined in `saved`, and listed by a table of `system`.
 
-pub mod alert;
-pub mod channel;
+mod alert;
+mod channel;
 mod cursor;
-pub mod monitor;
-pub mod pair;
-pub mod reconcile;
+mod monitor;
+mod pair;
 mod session;
-pub mod source;
-pub mod user;
-pub mod view;
+mod source;
+mod user;
+mod view;
 
-use std::sync::Arc;
-
-use arrow::datatypes::SchemaRef;
 use concord_error::{Result, error};
 use concord_federation::RunContext;
 use concord_store::SavedObject;
-use futures::future::BoxFuture;
 
-use crate::syntax::{Creation, Kind, Words};
-use crate::{Outcome, Session};
+use crate::outcome::Outcome;
+use crate::session::Session;
+use crate::statement::{CommandParser, Kind, Statement};
+use crate::syntax::{Creation, Words};
 
-pub use cursor::{Cursor, Declare};
-
-/// Parses a statement of one family, or gives `None` when the first words are not its own.
-type Family = fn(&mut Words) -> Result<Option<Kind>>;
-
-/// `session` comes last, because its `SHOW` takes any name.
-const FAMILIES: &[Family] = &[
+/// The parser of each family. `session` comes last, because its `SHOW` takes any name.
+const FAMILIES: &[CommandParser] = &[
     source::parse,
     view::parse,
     pair::parse,
@@ -43,45 +35,12 @@ const FAMILIES: &[Family] = &[
     session::parse,
 ];
 
-pub trait Command: Send + Sync {
-    fn needs_admin(&self) -> bool {
-        true
-    }
-
-    /// The columns of the rows that [`Self::run`] gives, if it gives any.
-    fn schema(&self, _session: &Session) -> Option<SchemaRef> {
-        None
-    }
-
-    fn run(
-        &self,
-        session: &Session,
-        run: &Arc<RunContext>,
-    ) -> impl Future<Output = Result<Outcome>> + Send
-    where
-        Self: Sized;
+/// Parses a script. Any statement that does not parse fails the whole.
+pub fn parse(sql: &str) -> Result<Vec<Statement>> {
+    Statement::parse_script(sql, parse_command)
 }
 
-/// A command behind a pointer.
-pub trait AnyCommand: Command {
-    fn start<'a>(
-        &'a self,
-        session: &'a Session,
-        run: &'a Arc<RunContext>,
-    ) -> BoxFuture<'a, Result<Outcome>>;
-}
-
-impl<T: Command> AnyCommand for T {
-    fn start<'a>(
-        &'a self,
-        session: &'a Session,
-        run: &'a Arc<RunContext>,
-    ) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(self.run(session, run))
-    }
-}
-
-pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
+fn parse_command(words: &mut Words) -> Result<Option<Kind>> {
     for family in FAMILIES {
         let mut attempt = words.clone();
         if let Some(kind) = family(&mut attempt)? {
@@ -93,14 +52,14 @@ pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
 }
 
 /// `SHOW name`, for a table of the schema `concord`.
-pub fn show(words: &mut Words, table: &str) -> Result<Option<Kind>> {
+fn show(words: &mut Words, table: &str) -> Result<Option<Kind>> {
     let shown = words.take(&format!("SHOW {table}"));
     shown.then(|| Kind::query(&format!("SELECT * FROM concord.{table}"))).transpose()
 }
 
 impl Creation {
     /// Whether to save the object. Hold [`crate::Engine::definitions`] from here until it is saved.
-    pub fn goes_ahead<T: SavedObject>(
+    fn should_save<T: SavedObject>(
         self,
         name: &str,
         session: &Session,
@@ -134,7 +93,8 @@ impl Removal {
 
     /// Deletes the saved object, and gives the statement's tag.
     pub fn apply<T: SavedObject>(&self, session: &Session, run: &RunContext) -> Result<Outcome> {
-        let (store, name) = (&session.engine.store, &self.name);
+        let store = &session.engine.store;
+        let name = &self.name;
         if !store.delete::<T>(name)? {
             if !self.if_exists && !session.is_init_script() {
                 store.require::<T>(name)?;

@@ -1,4 +1,4 @@
-//! `CREATE`, `ALTER`, `DROP` and `RUN MONITOR`, `CANCEL RUN`, and `concord.monitors`.
+//! `CREATE`, `ALTER`, `DROP` and `RUN MONITOR`, `CANCEL RUN`, and `SHOW MONITORS`.
 
 use std::sync::Arc;
 
@@ -6,20 +6,22 @@ use arrow::datatypes::SchemaRef;
 use concord_error::Result;
 use concord_federation::RunContext;
 use concord_monitors::{Check, Monitor, Options};
-use datafusion::catalog::TableProvider;
 use datafusion::prelude::{col, lit};
 
-use super::{Command, Removal};
-use crate::monitoring::history::{History, integers, optional_texts, times};
+use super::Removal;
+use crate::engine::Engine;
 use crate::monitoring::validate_check;
-use crate::syntax::{Creation, Kind, Words};
-use crate::system::{batch, in_memory, texts};
-use crate::{Engine, Outcome, Rows, Session};
+use crate::outcome::{Outcome, Rows};
+use crate::session::Session;
+use crate::statement::{Command, Kind};
+use crate::syntax::{Creation, Words};
+use crate::system::History;
 
 /// The columns of `concord.results` that `RUN MONITOR` gives.
 const RUN_COLUMNS: &str = "run_id monitor monitor_check check_name source_table target_table \
     status differences summary notes group_key column_name source_rows target_rows duration_ms";
 
+/// Parses a statement of this family.
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     let kind = if words.take("DROP MONITOR") {
         Kind::command(DropMonitor(Removal::parse(words)?))
@@ -33,7 +35,8 @@ pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     } else if let Some(creation) = words.create("MONITOR") {
         let name = words.name()?;
         words.expect("SCHEDULE")?;
-        let (schedule, options) = (words.string("a schedule")?, as_text(words.with_options()?));
+        let schedule = words.string("a schedule")?;
+        let options = as_text(words.with_options()?);
         let checks = checks(&name, words)?;
         Kind::command(CreateMonitor { creation, name, schedule, options, checks })
     } else {
@@ -42,7 +45,7 @@ pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     Ok(Some(kind))
 }
 
-pub(super) fn as_text(options: crate::Options) -> Options {
+pub(super) fn as_text(options: crate::syntax::Options) -> Options {
     options.into_iter().map(|(name, value)| (name, value.text())).collect()
 }
 
@@ -82,11 +85,12 @@ struct CreateMonitor {
 
 impl Command for CreateMonitor {
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
-        let (engine, name) = (&session.engine, &self.name);
+        let engine = &session.engine;
+        let name = &self.name;
         let (options, checks) = (self.options.clone(), self.checks.clone());
         let mut monitor = Monitor::new(&self.schedule, options, checks, engine.monitors.now())?;
         let _definitions = engine.definitions.lock().await;
-        if self.creation.goes_ahead::<Monitor>(name, session, run)? {
+        if self.creation.should_save::<Monitor>(name, session, run)? {
             // A restart must not depend on the sources being up, nor start what was stopped.
             let saved = engine.store.get::<Monitor>(name)?.filter(|_| session.is_init_script());
             if saved.as_ref().is_some_and(Monitor::is_stopped) {
@@ -131,9 +135,11 @@ impl Change {
 
 impl Command for AlterMonitor {
     async fn run(&self, session: &Session, _: &Arc<RunContext>) -> Result<Outcome> {
-        let (engine, name) = (&session.engine, &self.name);
+        let engine = &session.engine;
+        let name = &self.name;
         let _definitions = engine.definitions.lock().await;
-        let (mut monitor, now) = (engine.store.require::<Monitor>(name)?, engine.monitors.now());
+        let mut monitor = engine.store.require::<Monitor>(name)?;
+        let now = engine.monitors.now();
         match &self.change {
             Change::Start => monitor.start(now),
             Change::Stop => monitor.stop(),
@@ -168,7 +174,7 @@ impl Command for DropMonitor {
 struct RunMonitor(String);
 
 fn run_results(engine: &Engine) -> Result<History> {
-    Ok(History::of(engine, "results")?.select(RUN_COLUMNS.split(' ')))
+    Ok(History::new(engine, "results")?.select(RUN_COLUMNS.split(' ')))
 }
 
 impl Command for RunMonitor {
@@ -177,7 +183,8 @@ impl Command for RunMonitor {
     }
 
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
-        let (engine, name) = (&session.engine, &self.0);
+        let engine = &session.engine;
+        let name = &self.0;
         run.progress.begin(format!("running monitor {name}"), 0);
         let (run_id, notices) =
             engine.monitors.run(engine.monitor_sql(), name, session.user()).await?;
@@ -194,30 +201,4 @@ impl Command for CancelRun {
         session.engine.monitors.cancel_run(self.0, session.user())?;
         Ok(Outcome::done("CANCEL RUN"))
     }
-}
-
-pub fn table(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let all = engine.monitors.statuses()?;
-    let last = || all.iter().map(|each| each.last_run.as_ref());
-    let option = |name: &'static str| all.iter().map(move |each| each.monitor.options.get(name));
-    let checks = |monitor: &Monitor| {
-        let check = |check: &Check| format!("CHECK {} AS ({})", check.name, check.query);
-        monitor.checks.iter().map(check).collect::<Vec<_>>().join(",\n")
-    };
-    in_memory(batch([
-        ("name", texts(all.iter().map(|each| &each.name))),
-        ("state", texts(all.iter().map(|each| each.state))),
-        ("schedule", texts(all.iter().map(|each| &each.monitor.schedule))),
-        ("time_zone", texts(option("time_zone").map(|zone| zone.map_or("UTC", String::as_str)))),
-        ("next_run_at", times(all.iter().map(|each| each.next_run_at))),
-        ("last_run_id", integers(last().map(|run| Some(run?.run_id)))),
-        ("last_run_at", times(last().map(|run| Some(run?.started_at)))),
-        ("last_status", optional_texts(last().map(|run| Some(run?.status.name())))),
-        ("description", optional_texts(option("description"))),
-        (
-            "options",
-            texts(all.iter().map(|each| serde_json::json!(each.monitor.options).to_string())),
-        ),
-        ("checks", texts(all.iter().map(|each| checks(&each.monitor)))),
-    ])?)
 }

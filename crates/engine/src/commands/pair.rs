@@ -1,29 +1,19 @@
-//! `CREATE PAIR`, `ALTER PAIR`, `DROP PAIR` and `concord.pairs`.
+//! `CREATE PAIR`, `ALTER PAIR`, `DROP PAIR` and `SHOW PAIRS`.
 
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, StringArray};
 use concord_checks::Pair;
 use concord_error::Result;
 use concord_federation::RunContext;
-use concord_store::SavedObject;
-use datafusion::catalog::TableProvider;
-use serde::{Deserialize, Serialize};
 
-use super::{Command, Removal};
-use crate::syntax::{Creation, Kind, OptionValue, Options, Words};
-use crate::system::{batch, in_memory, texts};
-use crate::{Engine, Outcome, Session};
+use super::Removal;
+use crate::outcome::Outcome;
+use crate::saved::SavedPair;
+use crate::session::Session;
+use crate::statement::{Command, Kind};
+use crate::syntax::{Creation, OptionValue, Options, Words};
 
 const DESCRIPTION: &str = "description";
-
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct SavedPair(pub Pair);
-
-impl SavedObject for SavedPair {
-    const KIND: &'static str = "pair";
-}
 
 enum PairCommand {
     Create { creation: Creation, pair: Pair },
@@ -37,6 +27,7 @@ enum Change {
     Enable(bool),
 }
 
+/// Parses a statement of this family.
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     let command = if let Some(creation) = words.create("PAIR") {
         let name = words.name()?;
@@ -103,7 +94,7 @@ impl Command for PairCommand {
         match self {
             Self::Create { creation, pair } => {
                 pair.validate()?;
-                if creation.goes_ahead::<SavedPair>(&pair.name, session, run)? {
+                if creation.should_save::<SavedPair>(&pair.name, session, run)? {
                     // A restart must not enable what was disabled.
                     let saved = store.get(&pair.name)?.filter(|_| session.is_init_script());
                     let enabled = saved.is_none_or(|saved: SavedPair| saved.0.enabled);
@@ -121,30 +112,4 @@ impl Command for PairCommand {
             Self::Drop(removal) => removal.apply::<SavedPair>(session, run),
         }
     }
-}
-
-pub fn table(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let pairs: Vec<Pair> =
-        engine.store.list::<SavedPair>()?.into_iter().map(|(_, saved)| saved.0).collect();
-    let options = |pair: &Pair| {
-        let values = pair.options.iter().map(|(name, values)| match &values[..] {
-            [value] => (name, serde_json::Value::from(value.as_str())),
-            values => (name, values.into()),
-        });
-        values.collect::<serde_json::Value>().to_string()
-    };
-    in_memory(batch([
-        ("name", texts(pairs.iter().map(|pair| &pair.name))),
-        ("source_table", texts(pairs.iter().map(|pair| &pair.source))),
-        ("target_table", texts(pairs.iter().map(|pair| &pair.target))),
-        (
-            "enabled",
-            Arc::new(pairs.iter().map(|pair| Some(pair.enabled)).collect::<BooleanArray>()),
-        ),
-        ("options", texts(pairs.iter().map(options))),
-        (
-            DESCRIPTION,
-            Arc::new(pairs.iter().map(|pair| pair.description.as_ref()).collect::<StringArray>()),
-        ),
-    ])?)
 }

@@ -9,11 +9,12 @@ use arrow::datatypes::SchemaRef;
 use concord_error::Result;
 use concord_federation::RunContext;
 
-use super::Command;
+use crate::batches::{batch, texts};
+use crate::outcome::Outcome;
+use crate::session::Session;
 use crate::settings::spelling;
-use crate::syntax::{Kind, Words};
-use crate::system::{batch, texts};
-use crate::{Outcome, Session};
+use crate::statement::{Command, Kind};
+use crate::syntax::Words;
 
 enum SessionCommand {
     Set {
@@ -37,6 +38,7 @@ enum SessionCommand {
     },
 }
 
+/// Parses a statement of this family.
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     use SessionCommand::{Accept, Begin, End, Reset, Set, Show};
     if words.take("DEALLOCATE") {

@@ -1,18 +1,20 @@
-//! `CREATE USER`, `ALTER USER`, `DROP USER` and `concord.users`.
+//! `CREATE USER`, `ALTER USER`, `DROP USER` and `SHOW USERS`.
 
 use std::sync::Arc;
 
 use concord_error::{Result, error};
 use concord_federation::RunContext;
 use concord_urls::expand;
-use datafusion::catalog::TableProvider;
 
-use super::{Command, Removal};
-use crate::access::{Role, User, Verifier};
-use crate::syntax::{Creation, Kind, Words};
-use crate::system::{batch, in_memory, texts};
-use crate::{Engine, Outcome, Session};
+use super::Removal;
+use crate::outcome::Outcome;
+use crate::passwords::Verifier;
+use crate::saved::{Role, User};
+use crate::session::Session;
+use crate::statement::{Command, Kind};
+use crate::syntax::{Creation, Words};
 
+/// Parses a statement of this family.
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     if words.take("DROP USER") {
         return Ok(Some(Kind::command(DropUser(Removal::parse(words)?))));
@@ -53,11 +55,12 @@ struct SaveUser {
 
 impl Command for SaveUser {
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
-        let (engine, name) = (&session.engine, &self.name);
+        let engine = &session.engine;
+        let name = &self.name;
         let _definitions = engine.definitions.lock().await;
         let (mut user, tag) = match self.creation {
             None => (engine.store.require::<User>(name)?, "ALTER USER"),
-            Some(creation) if creation.goes_ahead::<User>(name, session, run)? => {
+            Some(creation) if creation.should_save::<User>(name, session, run)? => {
                 (User { role: Role::Reader, verifier: String::new() }, "CREATE USER")
             }
             Some(_) => return Ok(Outcome::done("CREATE USER")),
@@ -99,12 +102,4 @@ fn warn_of_lockout(session: &Session, run: &RunContext) -> Result<()> {
         run.notice("no user is an admin, so new connections cannot change saved objects");
     }
     Ok(())
-}
-
-pub fn table(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let users = engine.store.list::<User>()?;
-    in_memory(batch([
-        ("name", texts(users.iter().map(|(name, _)| name))),
-        ("role", texts(users.iter().map(|(_, user)| user.role.name()))),
-    ])?)
 }

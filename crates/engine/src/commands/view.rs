@@ -1,44 +1,23 @@
-//! `CREATE VIEW`, `DROP VIEW` and `concord.views`. A view is saved as SQL and planned afresh.
+//! `CREATE VIEW`, `DROP VIEW` and `SHOW VIEWS`.
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
 use concord_error::{Result, error};
 use concord_federation::RunContext;
-use concord_store::SavedObject;
-use datafusion::catalog::TableProvider;
+use concord_sql_compat::names::VIEW_SCHEMA;
+use concord_sql_compat::{Reads, parameters};
 use datafusion::sql::sqlparser::ast;
-use serde::{Deserialize, Serialize};
 
-use super::{Command, Removal};
-use crate::plan::{Planner, VIEW_SCHEMA};
-use crate::syntax::{Creation, Kind, Reads, Words, parse_query};
-use crate::system::{batch, in_memory, texts};
-use crate::{Engine, Outcome, Session, parameters};
+use super::Removal;
+use crate::engine::Engine;
+use crate::outcome::Outcome;
+use crate::plan::Planner;
+use crate::saved::View;
+use crate::session::Session;
+use crate::statement::{Command, Kind};
+use crate::syntax::{Creation, Words, parse_query};
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct View {
-    pub sql: String,
-    /// The names of `CREATE VIEW v (a, b)`.
-    pub column_names: Vec<String>,
-    /// The names and Arrow types that the columns had at creation, so that browsing the catalog
-    /// asks no source.
-    pub columns: Vec<(String, String)>,
-}
-
-impl SavedObject for View {
-    const KIND: &'static str = "view";
-}
-
-impl View {
-    pub fn fields(&self) -> Vec<Field> {
-        let field = |(name, data_type): &(String, String)| {
-            Field::new(name, data_type.parse().unwrap_or(DataType::Utf8), true)
-        };
-        self.columns.iter().map(field).collect()
-    }
-}
-
+/// Parses a statement of this family.
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     if words.take("DROP VIEW") {
         let removal = Removal { if_exists: words.take("IF EXISTS"), name: view_name(words)? };
@@ -75,14 +54,15 @@ struct CreateView {
 
 impl Command for CreateView {
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
-        let (engine, name) = (&session.engine, &self.name);
+        let engine = &session.engine;
+        let name = &self.name;
         let _definitions = engine.definitions.lock().await;
         // A restart must not depend on the view's sources being up.
         let is_unchanged = session.is_init_script()
             && engine.store.get::<View>(name)?.is_some_and(|saved| {
                 saved.sql == self.view.sql && saved.column_names == self.view.column_names
             });
-        if !is_unchanged && self.creation.goes_ahead::<View>(name, session, run)? {
+        if !is_unchanged && self.creation.should_save::<View>(name, session, run)? {
             let plan = Planner::new(session, run).plan_view(name, &self.view).await?;
             let fields = plan.schema().fields().iter();
             let columns = fields.map(|field| (field.name().clone(), field.data_type().to_string()));
@@ -99,7 +79,8 @@ struct DropView {
 
 impl Command for DropView {
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
-        let (engine, name) = (&session.engine, &self.removal.name);
+        let engine = &session.engine;
+        let name = &self.removal.name;
         let _definitions = engine.definitions.lock().await;
         let dependents = dependents(engine, name)?;
         if let (Some(dependent), false) = (dependents.first(), self.cascade) {
@@ -121,7 +102,7 @@ impl Command for DropView {
 fn dependents(engine: &Engine, name: &str) -> Result<Vec<String>> {
     let mut others = Vec::new();
     for (other, view) in engine.store.list::<View>()? {
-        others.push((other, Reads::of(&parse_query(&view.sql)?)));
+        others.push((other, Reads::new(&parse_query(&view.sql)?)));
     }
     let mut found = vec![name.to_owned()];
     while let Some((next, _)) = others.iter().find(|(other, reads)| {
@@ -130,12 +111,4 @@ fn dependents(engine: &Engine, name: &str) -> Result<Vec<String>> {
         found.push(next.clone());
     }
     Ok(found.split_off(1))
-}
-
-pub fn table(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let views = engine.store.list::<View>()?;
-    in_memory(batch([
-        ("name", texts(views.iter().map(|(name, _)| name))),
-        ("definition", texts(views.iter().map(|(_, view)| &view.sql))),
-    ])?)
 }

@@ -1,8 +1,6 @@
-//! The engine's side of monitors: it runs their SQL, and shows their history and what runs now.
+//! The engine's side of monitors: it runs their SQL.
 
-pub mod activity;
 pub mod ad_hoc;
-pub mod history;
 mod sources;
 
 use std::collections::BTreeSet;
@@ -18,7 +16,7 @@ use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
 use crate::plan::Planner;
-use crate::syntax::Kind;
+use crate::statement::Kind;
 use crate::{Engine, Outcome, Rows, Session, Statement};
 
 impl Engine {
@@ -42,7 +40,7 @@ struct MonitorSql(Arc<Engine>);
 
 impl RunSql for MonitorSql {
     fn sources_of(&self, query: &str) -> BTreeSet<String> {
-        sources::of(&self.0, query)
+        sources::read_by(&self.0, query)
     }
 
     fn check<'a>(
@@ -117,7 +115,7 @@ async fn judge_into(
 }
 
 fn one_query(sql: &str) -> Result<Statement> {
-    match <[Statement; 1]>::try_from(crate::parse(sql)?) {
+    match <[Statement; 1]>::try_from(Statement::parse_queries(sql)?) {
         Ok([query]) if query.is_query() && query.parameter_count() == 0 => Ok(query),
         _ => Err(error!(Syntax, "expected one query without parameters")),
     }

@@ -6,18 +6,19 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use concord_federation::names;
+use concord_sql_compat::Reads;
+use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA, name_parts, normalize};
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, TableFactor, Visit, Visitor, visit_expressions,
 };
 
-use crate::Engine;
-use crate::commands::pair::SavedPair;
-use crate::commands::view::View;
-use crate::plan::{DATABASE, VIEW_SCHEMA};
-use crate::syntax::{Reads, name_parts, normalize, parse_query};
+use crate::engine::Engine;
+use crate::saved::{SavedPair, View};
+use crate::syntax::parse_query;
 
-/// In lower case, since a check finds a source in any case.
-pub fn of(engine: &Engine, query: &str) -> BTreeSet<String> {
+/// The names of the sources that a query reads. They are in lower case, since a check finds a
+/// source in any case.
+pub fn read_by(engine: &Engine, query: &str) -> BTreeSet<String> {
     let mut search = Search { engine, sources: BTreeSet::new(), views: BTreeSet::new() };
     search.query(query);
     search.sources
@@ -34,7 +35,7 @@ impl Search<'_> {
     fn query(&mut self, sql: &str) {
         // A query that does not parse reads nothing: it fails when it runs.
         let Ok(query) = parse_query(sql) else { return };
-        Reads::of(&query).tables.iter().for_each(|parts| self.table(parts));
+        Reads::new(&query).tables.iter().for_each(|parts| self.table(parts));
         let _ = query.visit(self);
     }
 
@@ -73,7 +74,9 @@ impl Search<'_> {
 
     fn pair(&mut self, name: &str) {
         let pairs = self.engine.store.list::<SavedPair>().unwrap_or_default();
-        for (_, SavedPair(pair)) in pairs.iter().filter(|(own, _)| own.eq_ignore_ascii_case(name)) {
+        for (_, SavedPair(pair)) in
+            pairs.iter().filter(|(saved, _)| saved.eq_ignore_ascii_case(name))
+        {
             self.side(&pair.source);
             self.side(&pair.target);
         }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use concord_error::{Error, Result, error};
-use concord_federation::RunContext;
+use concord_federation::{RunContext, from_datafusion};
 use concord_udfs::ASSERT;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -14,8 +14,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use futures::TryStreamExt;
 
 use super::calls::{Assertion, Calls};
-use super::from_datafusion;
-use crate::Rows;
+use crate::outcome::Rows;
 
 /// How many of a query's assertions its plan evaluates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

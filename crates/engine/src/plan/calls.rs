@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use concord_checks::FUNCTIONS;
+use concord_sql_compat::Reads;
+use concord_sql_compat::names::name_parts;
+use concord_sql_compat::tree::{arguments, function_name, string_constant};
 use concord_store::Store;
 use concord_udfs::ASSERT;
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Statement, TableFactor, Visit, Visitor};
 
-use super::postgres::{arguments, function_name, string};
-use crate::commands::view::View;
-use crate::syntax::{Reads, name_parts, parse_query};
+use crate::saved::View;
+use crate::syntax::parse_query;
 
 /// The options through which a call can get a `max_diffs`.
 const LIMITING_OPTIONS: [&str; 2] = ["max_diffs", "pair"];
@@ -75,7 +77,7 @@ impl Calls {
         self.reads_differences |= written.reads_differences;
         self.reads_unasserted_differences |= written.reads_differences && !is_asserted;
         self.may_be_cut_short |= written.may_be_cut_short;
-        let reads = Reads::of(query);
+        let reads = Reads::new(query);
         views.extend(reads.views().map(|name| ViewRead { name: name.into(), is_asserted }));
         written.assertions
     }
@@ -101,7 +103,7 @@ impl Visitor for WrittenCalls {
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
         if function_name(expr).as_deref() == Some(ASSERT) {
-            let message = arguments(expr).get(1).and_then(|message| string(message));
+            let message = arguments(expr).get(1).and_then(|message| string_constant(message));
             self.assertions.push(message.map(Into::into));
         }
         ControlFlow::Continue(())

@@ -10,8 +10,7 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 
 use super::Planner;
-use crate::commands::pair::SavedPair;
-use crate::commands::view::View;
+use crate::saved::{SavedPair, View};
 
 impl Resolver for Planner {
     fn sources(&self) -> &Sources {
@@ -30,7 +29,8 @@ impl Resolver for Planner {
             let Some(found) = names::find(name, known.iter().map(String::as_str), "view")? else {
                 return Ok(None);
             };
-            let (planner, name) = (Self { run: run.clone(), ..self.clone() }, &known[found]);
+            let name = &known[found];
+            let planner = Self { run: run.clone(), ..self.clone() };
             planner.plan_view(name, &store.require(name)?).await.map(Some)
         })
     }

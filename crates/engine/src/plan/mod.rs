@@ -5,11 +5,6 @@
 mod assertions;
 mod calls;
 mod checks;
-mod functions;
-mod join_columns;
-mod joins;
-mod labels;
-mod postgres;
 mod tables;
 
 use std::sync::Arc;
@@ -18,8 +13,12 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use concord_checks::CheckPlanner;
 use concord_error::{Result, error};
-use concord_federation::RunContext;
-use concord_federation::standard::predicates;
+use concord_federation::{RunContext, from_datafusion};
+use concord_pg_catalog::{CatalogQuery, reads_only_the_catalog};
+use concord_sql_compat::rewrites::labels::{self, Labels};
+use concord_sql_compat::rewrites::session_functions::{SetConfig, for_each_set_config};
+use concord_sql_compat::rewrites::{joins, predicates, spellings};
+use concord_sql_compat::{parameters, pg_type};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::execute_stream;
@@ -27,25 +26,18 @@ use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::sqlparser::ast;
 use futures::StreamExt;
 
-use crate::catalog::{CatalogQuery, reads_only_the_catalog};
-use crate::commands::view::View;
+use crate::catalog;
 use crate::limits::MAX_VIEW_DEPTH;
+use crate::outcome::Rows;
+use crate::saved::View;
+use crate::session::Session;
 use crate::syntax::parse_query;
-use crate::{Rows, Session, parameters, pg_type};
 use assertions::Evaluated;
-use labels::Labels;
 
 pub use assertions::cut_short;
 pub use calls::Calls;
-pub use concord_federation::from_datafusion;
-pub use functions::functions;
-pub use labels::{implied_name, label};
-pub use postgres::{PostgresTypes, arguments, function_name, unnamed};
 
-/// The one database that clients see, and the schema of saved objects and history.
-pub const DATABASE: &str = "concord";
-pub const VIEW_SCHEMA: &str = "public";
-
+/// Plans and runs the queries of one statement, with its session's rights and settings.
 #[derive(Clone)]
 pub struct Planner {
     session: Session,
@@ -59,9 +51,10 @@ impl Planner {
         Self { session: session.clone(), run: run.clone(), views: Vec::new() }
     }
 
+    /// Starts a query: on the catalog if it reads nothing else, and otherwise on DataFusion.
     pub async fn run(&self, query: &ast::Statement) -> Result<Rows> {
-        postgres::apply_set_config(query, &self.session)?;
-        match self.for_the_catalog(query).await {
+        self.apply_set_config(query)?;
+        match self.as_catalog_query(query).await {
             Some(Ok(query)) => query.run().await.map(Rows::from),
             // DataFusion has functions that the catalog's translation lacks.
             Some(Err(refusal)) => self.run_on_datafusion(query).await.map_err(|_| refusal),
@@ -69,8 +62,18 @@ impl Planner {
         }
     }
 
+    /// Changes the settings that the query's calls of `set_config` name.
+    fn apply_set_config(&self, query: &ast::Statement) -> Result<()> {
+        for_each_set_config(query, |SetConfig { name, value, is_local }| {
+            if is_local && !self.session.in_transaction() {
+                return Ok(());
+            }
+            self.session.state().settings.set(name, Some(value), is_local)
+        })
+    }
+
     async fn run_on_datafusion(&self, query: &ast::Statement) -> Result<Rows> {
-        let (query, labels) = self.prepare(query.clone())?;
+        let (query, labels) = self.rewrite(query.clone())?;
         let calls = Calls::find(&query, &self.session.engine.store);
         let (state, plan) = self.plan(query).await?;
         let evaluated = assertions::evaluated(&calls, &state, &plan)?;
@@ -93,14 +96,14 @@ impl Planner {
         if reads_only_the_catalog(query) {
             return Ok(());
         }
-        let (state, plan) = self.plan(self.prepare(query.clone())?.0).await?;
+        let (state, plan) = self.plan(self.rewrite(query.clone())?.0).await?;
         state.create_physical_plan(&plan).await.map(drop).map_err(from_datafusion)
     }
 
     /// The columns of a query. Fills in the parameter types that are 0 and that the query implies.
     pub async fn describe(&self, query: &ast::Statement, types: &mut [u32]) -> Result<SchemaRef> {
         fill_in(types, parameters::stated_types(query));
-        match self.for_the_catalog(&postgres::with_types(query, types)).await {
+        match self.as_catalog_query(&parameters::with_types(query, types)).await {
             Some(Ok(query)) => {
                 fill_in(types, query.parameters);
                 Ok(query.schema)
@@ -117,40 +120,42 @@ impl Planner {
         query: &ast::Statement,
         types: &mut [u32],
     ) -> Result<SchemaRef> {
-        let (query, labels) = self.prepare(query.clone())?;
+        let (query, labels) = self.rewrite(query.clone())?;
         if types.contains(&0) {
-            let mut open = postgres::with_types(&query, types);
+            let mut open = parameters::with_types(&query, types);
             let arrays = parameters::take_arrays(&mut open);
             let plan = self.plan(open).await.ok();
             let implied =
                 plan.and_then(|(_, plan)| plan.get_parameter_types().ok()).unwrap_or_default();
             let implied = (0..types.len()).map(|position| {
                 let data_type = implied.get(&format!("${}", position + 1)).and_then(Option::as_ref);
-                let oid = data_type.map_or(pg_type::TEXT, pg_type::of);
+                let oid = data_type.map_or(pg_type::TEXT, pg_type::from_arrow);
                 (position, if arrays.contains(&position) { pg_type::array(oid) } else { oid })
             });
             fill_in(types, implied);
         }
-        let (state, plan) = self.plan(postgres::with_types(&query, types)).await?;
+        let (state, plan) = self.plan(parameters::with_types(&query, types)).await?;
         Ok(labels.apply(coerced(&state, plan)?.schema().as_arrow()))
     }
 
     /// The query as the catalog would run it, if it reads nothing else.
-    async fn for_the_catalog(&self, query: &ast::Statement) -> Option<Result<CatalogQuery>> {
+    async fn as_catalog_query(&self, query: &ast::Statement) -> Option<Result<CatalogQuery>> {
         if !reads_only_the_catalog(query) {
             return None;
         }
         let mut query = query.clone();
-        labels::state_names(&mut query);
-        Some(match postgres::translate(&mut query, &self.session) {
-            Ok(()) => CatalogQuery::new(query, &self.session, &self.run).await,
+        labels::alias_columns(&mut query);
+        Some(match spellings::rewrite(&mut query, &self.session) {
+            Ok(()) => catalog::prepare(query, &self.session, &self.run).await,
             Err(error) => Err(error),
         })
     }
 
-    fn prepare(&self, mut query: ast::Statement) -> Result<(ast::Statement, Labels)> {
+    /// Makes the rewrites that need no tables. Gives the names that the result's columns are to
+    /// show.
+    fn rewrite(&self, mut query: ast::Statement) -> Result<(ast::Statement, Labels)> {
         let labels = Labels::assign(&mut query);
-        postgres::translate(&mut query, &self.session)?;
+        spellings::rewrite(&mut query, &self.session)?;
         predicates::spell_out(&mut query);
         Ok((query, labels))
     }
@@ -171,7 +176,7 @@ impl Planner {
         if inner.views.len() > MAX_VIEW_DEPTH {
             return Err(error!(LimitExceeded, "views are nested more than {MAX_VIEW_DEPTH} deep"));
         }
-        let (query, labels) = self.prepare(parse_query(&view.sql)?)?;
+        let (query, labels) = self.rewrite(parse_query(&view.sql)?)?;
         let (state, plan) = inner.plan(query).await?;
         let plan = coerced(&state, plan)?;
         let labeled = labels.apply(plan.schema().as_arrow());
@@ -192,6 +197,7 @@ impl Planner {
         projected.and_then(LogicalPlanBuilder::build).map_err(from_datafusion)
     }
 
+    /// Finds a query's tables and makes its logical plan, on a new state.
     async fn plan(&self, mut query: ast::Statement) -> Result<(SessionState, LogicalPlan)> {
         let mut state = self.session.engine.base_state.clone();
         state.config_mut().set_extension(self.run.clone());
@@ -201,13 +207,14 @@ impl Planner {
         let checks = CheckPlanner::new(Arc::new(self.clone()), self.may_read_files());
         state.register_relation_planner(Arc::new(checks)).map_err(from_datafusion)?;
         state.register_catalog_list(tables::catalogs(self, &mut query).await?);
-        joins::spell_out(&mut query, &state).await?;
+        joins::spell_out(&mut query, &state).await.map_err(from_datafusion)?;
         let statement = DataFusionStatement::Statement(Box::new(query));
         let plan = state.statement_to_plan(statement).await.map_err(from_datafusion)?;
         Ok((state, plan))
     }
 }
 
+/// Sets the types of the parameters that have none yet.
 fn fill_in(types: &mut [u32], implied: impl IntoIterator<Item = (usize, u32)>) {
     for (position, oid) in implied {
         if let Some(unknown @ 0) = types.get_mut(position) {
@@ -225,6 +232,7 @@ fn coerced(state: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
     analyzed.map_err(from_datafusion)
 }
 
+/// The batches as rows with the column names of `schema`.
 fn relabeled(
     schema: SchemaRef,
     batches: impl futures::Stream<Item = Result<RecordBatch>> + Send + 'static,

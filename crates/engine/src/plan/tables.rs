@@ -10,6 +10,10 @@ use std::sync::Arc;
 
 use concord_error::{Error, ErrorKind, Result, error};
 use concord_federation::{RunContext, Source, files};
+use concord_pg_catalog::is_catalog_table;
+use concord_sql_compat::Reads;
+use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA, name_parts};
+use concord_sql_compat::tree::{string_constant, unnamed_arguments};
 use datafusion::catalog::{CatalogProvider, CatalogProviderList, SchemaProvider, TableProvider};
 use datafusion::datasource::ViewTable;
 use datafusion::error::DataFusionError;
@@ -18,17 +22,17 @@ use datafusion::sql::sqlparser::ast::{
 };
 use futures::future::BoxFuture;
 
-use super::postgres::{string, unnamed};
-use super::{DATABASE, Planner, VIEW_SCHEMA};
-use crate::catalog::{CatalogQuery, is_catalog_table};
-use crate::commands::view::View;
-use crate::syntax::{Reads, name_parts, parse_query};
+use super::Planner;
+use crate::batches::{batch, in_memory};
+use crate::catalog::{self, NATIVE_QUERY};
+use crate::saved::View;
+use crate::syntax::parse_query;
 use crate::system;
-
-pub const NATIVE_QUERY: &str = "native_query";
 
 type Table = Arc<dyn TableProvider>;
 
+/// The catalogs in which DataFusion finds a query's tables. Each `native_query` in the query
+/// becomes a table of theirs.
 pub async fn catalogs(
     planner: &Planner,
     query: &mut Statement,
@@ -42,9 +46,9 @@ pub async fn catalogs(
         let source = planner.session.engine.sources.find(&source)?;
         native_queries.insert(name, source.native_query(&sql).await?);
     }
-    let functions = Reads::of(query).functions;
+    let functions = Reads::new(query).functions;
     let tables = Arc::new(Tables { planner: planner.clone(), native_queries, functions });
-    Ok(Arc::new(Place { tables, catalog: String::new(), schema: String::new() }))
+    Ok(Arc::new(Namespace { tables, catalog: String::new(), schema: String::new() }))
 }
 
 /// Puts a table's name in the place of each `native_query`, and lists the name, source and SQL.
@@ -62,7 +66,8 @@ impl VisitorMut for NativeQueries {
             return ControlFlow::Continue(());
         }
         let arguments = args.take().map(|call| call.args).unwrap_or_default();
-        let texts: Vec<&str> = unnamed(&arguments).into_iter().filter_map(string).collect();
+        let texts: Vec<&str> =
+            unnamed_arguments(&arguments).into_iter().filter_map(string_constant).collect();
         let ([source, sql], 2) = (&texts[..], arguments.len()) else {
             let error = error!(
                 InvalidArgument,
@@ -97,12 +102,12 @@ impl Tables {
         let engine = &self.planner.session.engine;
         let table = match (catalog, schema) {
             (DATABASE, VIEW_SCHEMA) if self.functions.contains(name) => return Ok(None),
-            (DATABASE, VIEW_SCHEMA) => self.unqualified(name).await?,
+            (DATABASE, VIEW_SCHEMA) => self.unqualified_table(name).await?,
             (DATABASE, DATABASE) => system::table(engine, name)?,
             (DATABASE, "pg_catalog" | "information_schema") => {
-                self.of_the_catalog(schema, name).await?
+                self.catalog_table(schema, name).await?
             }
-            (DATABASE, _) => self.of_a_source(schema, name).await?,
+            (DATABASE, _) => self.source_table(schema, name).await?,
             _ => self.source(catalog)?.table(Some(schema), name).await?,
         };
         Ok(Some(table))
@@ -116,8 +121,8 @@ impl Tables {
         })
     }
 
-    /// `schema` is a source, or `source.schema` as the catalog shows it.
-    async fn of_a_source(&self, schema: &str, name: &str) -> Result<Table> {
+    /// A source's table. `schema` is the source, or `source.schema` as the catalog shows it.
+    async fn source_table(&self, schema: &str, name: &str) -> Result<Table> {
         match (self.source(schema), schema.split_once('.')) {
             (Err(_), Some((source, schema))) => {
                 self.source(source)?.table(Some(schema), name).await
@@ -127,19 +132,19 @@ impl Tables {
     }
 
     /// A copy of one of the catalog's tables, for a query that also reads others.
-    async fn of_the_catalog(&self, schema: &str, name: &str) -> Result<Table> {
+    async fn catalog_table(&self, schema: &str, name: &str) -> Result<Table> {
         if !is_catalog_table(schema, name) {
             return Err(error!(UndefinedTable, "table \"{schema}.{name}\" does not exist"));
         }
         let everything = parse_query(&format!("SELECT * FROM {schema}.{name}"))?;
-        let query = CatalogQuery::new(everything, &self.planner.session, &self.planner.run).await?;
+        let query = catalog::prepare(everything, &self.planner.session, &self.planner.run).await?;
         let (schema, columns, _) = query.run().await?.into_parts();
-        system::in_memory(system::batch(
-            schema.fields().iter().map(|field| field.name().as_str()).zip(columns),
-        )?)
+        in_memory(batch(schema.fields().iter().map(|field| field.name().as_str()).zip(columns))?)
     }
 
-    async fn unqualified(&self, name: &str) -> Result<Table> {
+    /// The table that a bare name means: a view, one of the catalog's, a file, or one on the search
+    /// path.
+    async fn unqualified_table(&self, name: &str) -> Result<Table> {
         let engine = &self.planner.session.engine;
         if let Some(table) = self.native_queries.get(name) {
             return Ok(table.clone());
@@ -148,18 +153,22 @@ impl Tables {
             return Ok(Arc::new(ViewTable::new(self.planner.plan_view(name, &view).await?, None)));
         }
         if is_catalog_table("pg_catalog", name) {
-            return self.of_the_catalog("pg_catalog", name).await;
+            return self.catalog_table("pg_catalog", name).await;
         }
         if files::is_path(name) {
             return files::table(name, &RunContext::new(self.planner.may_read_files())).await;
         }
-        // A view means the same to every session.
-        let search_path = self.planner.session.state().settings.search_path();
-        for schema in search_path.iter().filter(|_| self.planner.views.is_empty()) {
+        // A view ignores the search path, so that it means the same to every session.
+        let search_path = if self.planner.views.is_empty() {
+            self.planner.session.state().settings.search_path()
+        } else {
+            Vec::new()
+        };
+        for schema in &search_path {
             let found = match schema.as_str() {
                 VIEW_SCHEMA => continue,
                 DATABASE => system::table(engine, name),
-                _ => self.of_a_source(schema, name).await,
+                _ => self.source_table(schema, name).await,
             };
             if !found.as_ref().is_err_and(|error| error.kind == ErrorKind::UndefinedTable) {
                 return found;
@@ -173,19 +182,19 @@ impl Tables {
 
 /// The list of catalogs, one catalog or one schema, by how much of the name is known.
 #[derive(Clone)]
-struct Place {
+struct Namespace {
     tables: Arc<Tables>,
     catalog: String,
     schema: String,
 }
 
-impl fmt::Debug for Place {
+impl fmt::Debug for Namespace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.catalog, self.schema)
     }
 }
 
-impl CatalogProviderList for Place {
+impl CatalogProviderList for Namespace {
     fn register_catalog(
         &self,
         _: String,
@@ -203,7 +212,7 @@ impl CatalogProviderList for Place {
     }
 }
 
-impl CatalogProvider for Place {
+impl CatalogProvider for Namespace {
     fn schema_names(&self) -> Vec<String> {
         Vec::new()
     }
@@ -213,10 +222,10 @@ impl CatalogProvider for Place {
     }
 }
 
-type Finding<'a> = BoxFuture<'a, Result<Option<Table>, DataFusionError>>;
+type Lookup<'a> = BoxFuture<'a, Result<Option<Table>, DataFusionError>>;
 
-impl Place {
-    fn find<'a>(&'a self, name: &'a str) -> Finding<'a> {
+impl Namespace {
+    fn find<'a>(&'a self, name: &'a str) -> Lookup<'a> {
         Box::pin(async move {
             let table = self.tables.find(&self.catalog, &self.schema, name).await;
             table.map_err(|error| DataFusionError::External(Box::new(error)))
@@ -224,12 +233,12 @@ impl Place {
     }
 }
 
-impl SchemaProvider for Place {
+impl SchemaProvider for Namespace {
     fn table_names(&self) -> Vec<String> {
         Vec::new()
     }
 
-    fn table<'place: 'a, 'name: 'a, 'a>(&'place self, name: &'name str) -> Finding<'a> {
+    fn table<'place: 'a, 'name: 'a, 'a>(&'place self, name: &'name str) -> Lookup<'a> {
         self.find(name)
     }
 

@@ -1,10 +1,10 @@
 //! `COPY … TO STDOUT`. No other form of `COPY` exists, so none touches the server's files.
 
-use std::sync::Arc;
-
 use concord_error::{Result, error};
+use datafusion::sql::sqlparser::ast;
 
-use super::{Kind, Words, parse_query};
+use super::query::parse_query;
+use super::words::Words;
 
 /// How `COPY` writes its rows.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,8 +20,8 @@ pub struct CopyFormat {
     pub quote_all: bool,
 }
 
-/// Parses what follows the word `COPY`.
-pub fn parse(words: &mut Words) -> Result<Kind> {
+/// Parses what follows the word `COPY`: the query that gives the rows, and their format.
+pub fn parse_copy(words: &mut Words) -> Result<(ast::Statement, CopyFormat)> {
     let query = if words.clone().take("(") {
         words.parenthesized()?.query()?
     } else {
@@ -51,7 +51,7 @@ pub fn parse(words: &mut Words) -> Result<Kind> {
     while !words.is_at_end() {
         options.push(bare_option(words)?);
     }
-    Ok(Kind::Copy(Arc::new(query), format(&options)?))
+    Ok((query, format(&options)?))
 }
 
 /// An option in the older form, without parentheses.

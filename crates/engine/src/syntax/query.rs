@@ -1,26 +1,25 @@
-//! Parses a query within the limits, and finds what it reads.
+//! Parses a query within the limits.
 //!
 //! Only queries get past this module, so DataFusion's own DDL, DML and `COPY` never run.
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use concord_error::{Error, Result, error};
-use concord_federation::standard::Grammar;
+use concord_sql_compat::Grammar;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Value, ValueWithSpan,
-    Visit, Visitor,
+    Expr, Query, Select, SetExpr, Statement, TableFactor, Value, ValueWithSpan, Visit, Visitor,
 };
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, PostgreSqlDialect};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Lexeme, Words, tokenize};
+use super::reconcile;
+use super::tokens::{Lexeme, tokenize};
+use super::words::Words;
 use crate::limits::{
     MAX_EXPRESSION_DEPTH, MAX_NESTING, MAX_RELATIONS, MAX_SUBQUERY_DEPTH, too_deep,
 };
-use crate::plan::{DATABASE, VIEW_SCHEMA};
 
 /// The first words of statements that PostgreSQL has and Concord does not.
 const WRITES: &[&str] = &[
@@ -29,11 +28,22 @@ const WRITES: &[&str] = &[
     "VACUUM",
 ];
 
+/// Parses the text of one query.
 pub fn parse_query(sql: &str) -> Result<Statement> {
     Words::new(sql, &tokenize(sql)?).query()
 }
 
-pub(super) fn parse_tokens(lexemes: &[Lexeme]) -> Result<Statement> {
+impl Words<'_> {
+    /// Parses all that is left as a query, a `RECONCILE` or an `EXPLAIN` of either.
+    pub fn query(&mut self) -> Result<Statement> {
+        match reconcile::as_query(self)? {
+            Some(sql) => parse_query(&sql),
+            None => parse_tokens(self.take_rest()),
+        }
+    }
+}
+
+fn parse_tokens(lexemes: &[Lexeme]) -> Result<Statement> {
     let mut tokens: Vec<TokenWithSpan> = lexemes.iter().map(|(token, _)| token.clone()).collect();
     if let Some(Token::Word(first)) = tokens.first().map(|token| &token.token)
         && WRITES.contains(&first.value.to_ascii_uppercase().as_str())
@@ -71,7 +81,9 @@ pub(super) fn parse_tokens(lexemes: &[Lexeme]) -> Result<Statement> {
 
 /// Bounds the height of the tree before it is built, since even dropping one recurses.
 fn check_size(tokens: &[TokenWithSpan]) -> Result<()> {
-    let (mut chains, mut set_operations) = (vec![0_usize], 0);
+    // For each open bracket, the operators that have been chained up to here.
+    let mut chains = vec![0_usize];
+    let mut set_operations = 0;
     for token in tokens {
         let level = chains.len() - 1;
         match &token.token {
@@ -198,94 +210,4 @@ fn syntax_error(cause: ParserError) -> Error {
         _ => message.replace("found: ", "found "),
     };
     error!(Syntax, "syntax error at {place}: {}", message.replacen("Expected:", "expected", 1))
-}
-
-/// The names in a statement's `FROM` clauses.
-#[derive(Debug, Default)]
-pub struct Reads {
-    /// Without the bare names that a `WITH` of the statement defines.
-    pub tables: BTreeSet<Vec<String>>,
-    pub functions: BTreeSet<String>,
-    defined: BTreeSet<String>,
-}
-
-impl Reads {
-    pub fn of(statement: &Statement) -> Self {
-        let mut reads = Self::default();
-        let _ = statement.visit(&mut reads);
-        reads
-    }
-
-    /// The names that may be those of views.
-    pub fn views(&self) -> impl Iterator<Item = &str> {
-        self.tables.iter().filter_map(|parts| match &parts[..] {
-            [name] => Some(name.as_str()),
-            [schema, name] if schema == VIEW_SCHEMA => Some(name),
-            [database, schema, name] if database == DATABASE && schema == VIEW_SCHEMA => Some(name),
-            _ => None,
-        })
-    }
-}
-
-impl Visitor for Reads {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
-        for (with, table) in query
-            .with
-            .iter()
-            .flat_map(|with| with.cte_tables.iter().map(move |table| (with, table)))
-        {
-            let name = normalize(&table.alias.name);
-            // Inside its own definition, the name of a plain `WITH` table is the outer one's.
-            let hides_a_table =
-                !with.recursive && table.query.visit(&mut FindTable(&name)).is_break();
-            if !hides_a_table {
-                self.defined.insert(name);
-            }
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
-        match table {
-            TableFactor::Table { name, args: None, .. } => {
-                let parts = name_parts(name);
-                if !matches!(&parts[..], [name] if self.defined.contains(name)) {
-                    self.tables.insert(parts);
-                }
-            }
-            TableFactor::Table { name, .. } | TableFactor::Function { name, .. } => {
-                self.functions.extend(name_parts(name).pop());
-            }
-            _ => {}
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-struct FindTable<'a>(&'a str);
-
-impl Visitor for FindTable<'_> {
-    type Break = ();
-
-    fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<()> {
-        if name_parts(name) == [self.0] {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    }
-}
-
-pub fn name_parts(name: &ObjectName) -> Vec<String> {
-    name.0.iter().filter_map(|part| part.as_ident()).map(normalize).collect()
-}
-
-/// A name in lower case, unless it is quoted.
-pub fn normalize(ident: &Ident) -> String {
-    match ident.quote_style {
-        Some(_) => ident.value.clone(),
-        None => ident.value.to_ascii_lowercase(),
-    }
 }

@@ -5,12 +5,13 @@
 use std::collections::BTreeMap;
 
 use concord_error::{Error, Result, error};
-use datafusion::sql::sqlparser::ast;
+use concord_sql_compat::names::token_name;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use serde::{Deserialize, Serialize};
 
-use super::{Lexeme, query};
+use super::tokens::Lexeme;
 
+/// The tokens of a statement that have not been read yet.
 #[derive(Clone)]
 pub struct Words<'a> {
     sql: &'a str,
@@ -28,6 +29,7 @@ pub enum Creation {
 /// The options of `WITH (name = value, …)`, by name in lower case.
 pub type Options = BTreeMap<String, OptionValue>;
 
+/// The value of one option.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OptionValue {
@@ -50,7 +52,7 @@ impl OptionValue {
 }
 
 impl<'a> Words<'a> {
-    pub(super) fn new(sql: &'a str, tokens: &'a [Lexeme]) -> Self {
+    pub fn new(sql: &'a str, tokens: &'a [Lexeme]) -> Self {
         Self { sql, rest: tokens }
     }
 
@@ -74,10 +76,12 @@ impl<'a> Words<'a> {
         phrases.iter().copied().find(|phrase| self.take(phrase))
     }
 
+    /// Passes a phrase that must come next.
     pub fn expect(&mut self, phrase: &str) -> Result<()> {
         if self.take(phrase) { Ok(()) } else { Err(self.expected(phrase)) }
     }
 
+    /// The syntax error for finding something other than `what` here.
     pub fn expected(&self, what: &str) -> Error {
         match self.rest.first() {
             Some((token, _)) => {
@@ -92,6 +96,7 @@ impl<'a> Words<'a> {
         self.rest.is_empty()
     }
 
+    /// Fails unless every word has been read.
     pub fn end(&self) -> Result<()> {
         if self.is_at_end() { Ok(()) } else { Err(self.expected("the end of the statement")) }
     }
@@ -103,13 +108,7 @@ impl<'a> Words<'a> {
 
     /// A name: in lower case unless it is quoted.
     pub fn name(&mut self) -> Result<String> {
-        let name = self.next_if(|token| match token {
-            Token::Word(word) if word.value.is_empty() => None,
-            Token::Word(word) if word.quote_style.is_some() => Some(word.value.clone()),
-            Token::Word(word) => Some(word.value.to_ascii_lowercase()),
-            _ => None,
-        });
-        name.ok_or_else(|| self.expected("a name"))
+        self.next_if(token_name).ok_or_else(|| self.expected("a name"))
     }
 
     pub fn dotted_name(&mut self) -> Result<Vec<String>> {
@@ -221,7 +220,8 @@ impl<'a> Words<'a> {
 
     /// The items between a pair of parentheses.
     pub fn list(&mut self) -> Result<Vec<Self>> {
-        let (mut inside, mut items) = (self.parenthesized()?, Vec::new());
+        let mut inside = self.parenthesized()?;
+        let mut items = Vec::new();
         while !inside.is_at_end() {
             items.push(inside.until(&Token::Comma));
             inside.take(",");
@@ -235,7 +235,8 @@ impl<'a> Words<'a> {
 
     /// Passes and returns the words before the first place outside brackets where `is_end` holds.
     pub fn split_where(&mut self, is_end: impl Fn(Self) -> bool) -> Self {
-        let (start, mut depth) = (self.rest, 0_usize);
+        let start = self.rest;
+        let mut depth = 0_usize;
         while let Some(((token, _), rest)) = self.rest.split_first() {
             if depth == 0 && is_end(self.clone()) {
                 break;
@@ -262,16 +263,8 @@ impl<'a> Words<'a> {
         self.rest = &[];
     }
 
-    /// Parses all that is left as a query, a `RECONCILE` or an `EXPLAIN` of either.
-    pub fn query(&mut self) -> Result<ast::Statement> {
-        if let Some(sql) = crate::commands::reconcile::as_query(self)? {
-            return query::parse_query(&sql);
-        }
-        query::parse_tokens(std::mem::take(&mut self.rest))
+    /// Passes and returns all the tokens that are left.
+    pub(super) fn take_rest(&mut self) -> &'a [Lexeme] {
+        std::mem::take(&mut self.rest)
     }
-}
-
-/// Text as an SQL string.
-pub fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }

@@ -14,8 +14,9 @@ use arrow_flight::sql::{
     Command, CommandGetPrimaryKeys, Nullable, Searchable, SqlInfo, SqlNullOrdering,
     SqlSupportedCaseSensitivity, SqlSupportedTransaction, XdbcDataType,
 };
-use concord_engine::{DATABASE, Relation, VIEW_SCHEMA};
 use concord_error::{Result, error};
+use concord_pg_catalog::Relation;
+use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA};
 
 use super::statements::portable_schema;
 

@@ -3,8 +3,8 @@
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use arrow::util::display::array_value_to_string;
-use concord_engine::{Literal, pg_type};
 use concord_error::{Result, error};
+use concord_sql_compat::{Literal, pg_type};
 
 use crate::{arrow_failure, cast};
 
@@ -24,7 +24,7 @@ fn literal(value: &dyn Array) -> Result<Literal> {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Literal::Text(text()?),
         _ if data_type.is_integer() => Literal::Number(text()?).typed(data_type.clone()),
         _ if data_type.is_decimal() => Literal::Number(text()?),
-        _ if pg_type::of(data_type) == pg_type::BYTEA => {
+        _ if pg_type::from_arrow(data_type) == pg_type::BYTEA => {
             Literal::Bytes(cast(value, &DataType::Binary)?.as_binary::<i32>().value(0).into())
         }
         DataType::Duration(_) => literal(&cast(value, &pg_type::arrow_type(pg_type::INTERVAL))?)?,

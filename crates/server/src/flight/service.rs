@@ -18,8 +18,9 @@ use arrow_flight::{
     HandshakeResponse, IpcMessage, PollInfo, PutResult, SchemaAsIpc, SchemaResult, Ticket,
 };
 use bytes::Bytes;
-use concord_engine::{Literal, Session, Statement};
+use concord_engine::{Session, Statement};
 use concord_error::{Error, Result, error};
+use concord_sql_compat::Literal;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};

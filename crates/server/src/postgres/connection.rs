@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use concord_engine::limits::MAX_CURSORS;
-use concord_engine::{Literal, Role, Session, Statement, pg_type};
+use concord_engine::{Role, Session, Statement};
 use concord_error::{Result, error};
+use concord_sql_compat::{Literal, pg_type};
 use pgwire::messages::PgWireFrontendMessage as Frontend;
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{Bind, BindComplete, CloseComplete, Parse, ParseComplete};

@@ -1,9 +1,9 @@
 //! Bound parameters, from PostgreSQL's text and binary forms.
 
 use bytes::Buf;
-use concord_engine::Literal;
-use concord_engine::pg_type::*;
 use concord_error::{Result, error};
+use concord_sql_compat::Literal;
+use concord_sql_compat::pg_type::*;
 
 use super::encode::{EPOCH_DAYS, EPOCH_MICROS};
 

@@ -13,8 +13,8 @@ use arrow::datatypes::{
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytes::{BufMut, BytesMut};
 use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
-use concord_engine::pg_type::{self, *};
 use concord_error::{Result, error};
+use concord_sql_compat::pg_type::{self, *};
 
 use crate::{arrow_failure, cast};
 
@@ -41,7 +41,7 @@ struct Style {
 impl Column {
     pub fn new(array: &ArrayRef, field: &Field, binary: bool, zone: Tz) -> Result<Self> {
         let trim_zeros = field.metadata().contains_key(TRIM_ZEROS);
-        Self::of_type(array, pg_type::of_field(field), Style { binary, trim_zeros, zone })
+        Self::of_type(array, pg_type::from_field(field), Style { binary, trim_zeros, zone })
     }
 
     fn of_type(array: &ArrayRef, oid: u32, style: Style) -> Result<Self> {

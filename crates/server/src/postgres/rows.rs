@@ -4,8 +4,9 @@ use arrow::array::RecordBatch;
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{Field, Schema};
 use bytes::{BufMut, BytesMut};
-use concord_engine::{CopyFormat, pg_type};
+use concord_engine::CopyFormat;
 use concord_error::{Result, error};
+use concord_sql_compat::pg_type;
 use pgwire::messages::copy::{CopyData, CopyDone, CopyOutResponse};
 use pgwire::messages::data::{FieldDescription, RowDescription};
 
@@ -30,7 +31,7 @@ impl Formats {
 pub fn description(schema: &Schema, formats: &Formats) -> Result<RowDescription> {
     column_count(schema)?;
     let fields = schema.fields().iter().enumerate().map(|(position, field)| {
-        let oid = pg_type::of_field(field);
+        let oid = pg_type::from_field(field);
         let size = pg_type::base_type(oid).map_or(-1, |base| base.size);
         let (name, format) = (field.name().replace('\0', ""), formats.is_binary(position).into());
         FieldDescription::new(name, 0, 0, oid, size, pg_type::modifier(field), format)
@@ -47,8 +48,8 @@ fn column_count(schema: &Schema) -> Result<i16> {
 pub fn check_promise(promised: &Schema, actual: &Schema) -> Result<()> {
     use pg_type::{FLOAT4, FLOAT8, INT2, INT4, INT8, NUMERIC};
     let fits = |promised: &Field, actual: &Field| match (
-        pg_type::of_field(promised),
-        pg_type::of_field(actual),
+        pg_type::from_field(promised),
+        pg_type::from_field(actual),
     ) {
         (INT2 | INT4 | INT8 | NUMERIC, INT2 | INT4 | INT8) | (FLOAT8, FLOAT4) => true,
         (promised, other) => promised == other || actual.data_type().is_null(),
