@@ -1,7 +1,6 @@
 //! Types that mean the same match in `reconcile_schema`, for every pair of engines.
 
-use concord_canon::ColumnType;
-use concord_checks::match_types;
+use concord_canon::{ArrayElement, ColumnType, Quirk, match_types};
 use concord_dialects::{databricks, mysql, oracle, postgres, snowflake, sqlite, sqlserver};
 
 use crate::support::{Concord, Database, Kind, Warehouse};
@@ -124,7 +123,7 @@ fn types_of_different_families_do_not() {
 fn sql_server_migrates_to_snowflake() {
     let judge = |from, to| {
         let verdict = match_types(&on_sql_server(from), &snowflake::column_type(to));
-        (verdict.matches, verdict.note.is_some())
+        (verdict.matches, verdict.narrowing.is_some())
     };
     for (from, to) in [
         ("int", "NUMBER(38,0)"),
@@ -152,6 +151,34 @@ fn sql_server_migrates_to_snowflake() {
         assert_eq!(judge(from, narrower), (true, true), "{from} to {narrower}");
     }
     assert!(!judge("decimal(18,4)", "VARCHAR(50)").0);
+}
+
+#[test]
+fn dialects_set_the_quirks_of_their_types_and_arrow_fields_keep_them() {
+    let array = |element| Some(Quirk::Array(element));
+    let on_postgres = |name, modifier, native| postgres::column_type(name, modifier, false, native);
+    for (ty, quirk) in [
+        (mysql::column_type("double(10,2) unsigned"), Some(Quirk::RoundedFloat { decimals: 2 })),
+        (mysql::column_type("float(10,0)"), None),
+        (mysql::column_type("decimal(10,2)"), None),
+        (mysql::column_type("bit(8)"), Some(Quirk::BitString)),
+        (on_postgres("bit", 8, "bit(8)"), Some(Quirk::BitString)),
+        (on_postgres("varbit", -1, "bit varying"), Some(Quirk::BitString)),
+        (on_postgres("bitmap", -1, "bitmap"), None),
+        (on_postgres("_numeric", -1, "numeric(9,2)[]"), array(ArrayElement::Number)),
+        (on_postgres("_bool", -1, "boolean[]"), array(ArrayElement::Boolean)),
+        (on_postgres("_jsonb", -1, "jsonb[]"), array(ArrayElement::Json)),
+        (on_postgres("_box", -1, "box[]"), array(ArrayElement::Box)),
+        (on_postgres("_date", -1, "date[]"), array(ArrayElement::Text)),
+        (sqlite::column_type("boolean[]"), array(ArrayElement::Boolean)),
+        (sqlite::column_type("BIT VARYING(8)"), Some(Quirk::BitString)),
+        (sqlite::column_type("DOUBLE(10,2)"), None),
+        (on_oracle("DATE"), Some(Quirk::DateWithTime)),
+        (on_oracle("TIMESTAMP(0)"), None),
+    ] {
+        assert_eq!(ty.quirk, quirk, "{}", ty.native);
+        assert_eq!(concord_udfs::column_type(&concord_udfs::field("c", &ty, true)), ty);
+    }
 }
 
 #[tokio::test]

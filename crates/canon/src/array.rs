@@ -1,17 +1,17 @@
 //! PostgreSQL's arrays as JSON, for an array whose partner is JSON.
 
+use crate::ArrayElement;
 use crate::value::is_finite;
 
-/// `element` is the name of the elements' type. `None` for an array that does not start at 1, which
-/// has no counterpart.
-pub fn to_json(mut text: &str, element: &str) -> Option<String> {
+/// Respells an array as JSON. `None` for one that does not start at 1, which has no counterpart.
+pub fn to_json(mut text: &str, element: ArrayElement) -> Option<String> {
     let mut json = String::with_capacity(text.len());
     text.starts_with('{').then_some(())?;
-    let comma = if element == "box" { ';' } else { ',' };
+    let comma = if element == ArrayElement::Box { ';' } else { ',' };
     let marks = [('{', '['), ('}', ']'), (comma, ',')];
     while let Some(first) = text.chars().next() {
         text = match first {
-            _ if let Some((_, mark)) = marks.iter().find(|(own, _)| *own == first) => {
+            _ if let Some((_, mark)) = marks.iter().find(|(from, _)| *from == first) => {
                 json.push(*mark);
                 &text[1..]
             }
@@ -42,13 +42,14 @@ fn unquote(text: &str) -> Option<(String, &str)> {
     }
 }
 
-fn spell(item: &str, element: &str) -> String {
-    const NUMBERS: [&str; 6] =
-        ["smallint", "integer", "bigint", "numeric", "real", "double precision"];
+/// One element as a JSON value.
+fn spell(item: &str, element: ArrayElement) -> String {
     match element {
-        "json" | "jsonb" => item.into(),
-        "boolean" => (item == "t").to_string(),
-        _ if NUMBERS.contains(&element) && is_finite(item) => item.into(),
-        _ => serde_json::Value::from(item).to_string(),
+        ArrayElement::Json => item.into(),
+        ArrayElement::Boolean => (item == "t").to_string(),
+        ArrayElement::Number if is_finite(item) => item.into(),
+        ArrayElement::Number | ArrayElement::Box | ArrayElement::Text => {
+            serde_json::Value::from(item).to_string()
+        }
     }
 }

@@ -20,6 +20,7 @@ pub mod number;
 mod reading;
 mod rule;
 mod tolerance;
+mod type_match;
 mod types;
 mod value;
 mod zone;
@@ -31,7 +32,8 @@ pub use layout::{Layout, Node, digest, md5_bits, md5_hex};
 pub use reading::{FLOAT_EXPONENT_BIAS, Form, Reading};
 pub use rule::{Policy, Profile, Rule, SideType};
 pub use tolerance::Tolerance;
-pub use types::{ColumnType, Kind};
+pub use type_match::{Narrowing, TypeMatch, match_types};
+pub use types::{ArrayElement, ColumnType, Kind, Quirk};
 pub use value::{Cell, Value};
 pub use zone::Zone;
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::calendar::{self, DAY, SECOND};
 use crate::value::narrow;
-use crate::{ColumnType, Kind, Value, Zone, array, number};
+use crate::{ColumnType, Kind, Quirk, Value, Zone, array, number};
 
 /// What a pair of columns is compared as.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -185,7 +185,7 @@ impl Reading {
         match u64::from_str_radix(&text, 2) {
             Ok(number) if fits => Value::Number(number.to_string().into()),
             // It is a string of bits too, and no number.
-            _ if self.ty.base_name().starts_with("bit") => {
+            _ if self.ty.quirk == Some(Quirk::BitString) => {
                 Value::Unparsed(format!("B'{text}'").into())
             }
             _ => Value::parse(text, Kind::NUMERIC),

@@ -1,7 +1,11 @@
 //! Column types, reduced to what equality and reading need.
+//!
+//! Invariant: all that a type means is in its typed fields, which the dialect or reader that makes
+//! it sets. Only that dialect may read a meaning out of its name.
 
 use serde::{Deserialize, Serialize};
 
+/// The type of one side's column.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ColumnType {
     pub kind: Kind,
@@ -11,8 +15,41 @@ pub struct ColumnType {
     pub empty_is_null: bool,
     /// The type is not enforced, so a value of any kind may turn up (SQLite, CSV).
     pub loose: bool,
+    /// What sets it apart from the other types of its kind, if anything does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quirk: Option<Quirk>,
 }
 
+/// A property of a type that its [`Kind`] does not tell, and that changes how it is compared.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Quirk {
+    /// A column of a JSON file. Like a CSV file's it has no type, but it tells `''` from NULL.
+    JsonValue,
+    /// A column of an empty collection or topic, or one in which only NULL has been seen.
+    Unknown,
+    /// A float that is rounded to this many decimals, such as MySQL's `DOUBLE(10,2)`.
+    RoundedFloat { decimals: u32 },
+    /// A string of bits, such as `BIT(8)` or `BIT VARYING`.
+    BitString,
+    /// An array in PostgreSQL's spelling, such as `{1,2}`.
+    Array(ArrayElement),
+    /// A timestamp that is also its engine's type for dates, such as `DATE` in Oracle and MongoDB.
+    DateWithTime,
+}
+
+/// What the elements of an array are, as far as that decides how they are spelled in JSON.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ArrayElement {
+    Boolean,
+    Number,
+    Json,
+    /// PostgreSQL's `box`. Its text has commas in it, so semicolons separate the elements.
+    Box,
+    /// Any other type.
+    Text,
+}
+
+/// The family of a type, with its size and precision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
     Boolean,
@@ -55,36 +92,43 @@ pub enum Kind {
 }
 
 impl ColumnType {
-    /// The native type of a JSON file's column, which has no type and yet tells `''` from NULL.
-    pub const JSON_VALUE: &str = "json value";
-
+    /// An enforced type that tells empty text from NULL and has no quirk.
     pub fn new(kind: Kind, native: impl Into<String>) -> Self {
-        Self { kind, native: native.into(), empty_is_null: false, loose: false }
+        Self { kind, native: native.into(), empty_is_null: false, loose: false, quirk: None }
     }
 
-    /// A column of a text file: it has no type of its own, and takes its partner's.
+    /// Whether it is a column of a text file, which has no type and takes its partner's.
     pub fn is_untyped(&self) -> bool {
-        self.loose && (self.empty_is_null || self.native == Self::JSON_VALUE)
+        self.loose && (self.empty_is_null || self.quirk == Some(Quirk::JsonValue))
+    }
+
+    /// Whether no value has been seen that would tell the type, as in an empty collection.
+    pub fn is_unknown(&self) -> bool {
+        self.quirk == Some(Quirk::Unknown)
     }
 
     /// The decimals of a float that is rounded to them, such as MySQL's `DOUBLE(10,2)`.
     pub fn declared_decimals(&self) -> Option<u32> {
-        let scale = self.native.split([',', ')']).nth(1)?.trim().parse().ok()?;
-        (scale > 0 && matches!(self.kind, Kind::Float { .. }) && !self.loose).then_some(scale)
-    }
-
-    /// The width of a string of bits that is read as an integer.
-    pub fn bit_width(&self) -> Option<u8> {
-        match self.kind {
-            Kind::Integer { bits, .. } if !self.loose && self.base_name() == "bit" => Some(bits),
+        match self.quirk {
+            Some(Quirk::RoundedFloat { decimals }) => Some(decimals),
             _ => None,
         }
     }
 
-    /// The name of the elements' type, if this is one of PostgreSQL's arrays.
-    pub fn element(&self) -> Option<&str> {
-        let element = self.native.strip_suffix("[]").filter(|_| self.kind == Kind::Other)?;
-        element.split('(').next()
+    /// The width of a string of bits that is read as an integer.
+    pub fn bit_width(&self) -> Option<u8> {
+        match (self.kind, self.quirk) {
+            (Kind::Integer { bits, .. }, Some(Quirk::BitString)) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// What the elements are, if this is an array in PostgreSQL's spelling.
+    pub fn element(&self) -> Option<ArrayElement> {
+        match self.quirk {
+            Some(Quirk::Array(element)) => Some(element),
+            _ => None,
+        }
     }
 
     /// The native type's name without its arguments, in lower case: `numeric` for `NUMERIC(12,2)`.

@@ -35,7 +35,7 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 
 pub use content::CheckWorker;
-pub use functions::{FUNCTIONS, Function, TypeMatch, match_types};
+pub use functions::{FUNCTIONS, Function};
 pub use options::{OPTIONS, OptionKind, OptionSpec};
 pub use pair::Pair;
 pub use planner::CheckPlanner;

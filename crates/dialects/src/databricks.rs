@@ -200,7 +200,7 @@ impl Hashing for Databricks {
                     "binary" => format!("X'{text}'"),
                     _ => format!("CAST({} AS {native})", text_literal(text)),
                 };
-                Sample::new(column_type(native).kind, native, sql, text)
+                Sample::new(column_type(native), sql, text)
             };
             texts.iter().map(sample).collect::<Vec<_>>()
         };

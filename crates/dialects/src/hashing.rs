@@ -1,6 +1,6 @@
 //! The pieces of SQL from which canonical text, digests and buckets are built.
 
-use concord_canon::{ColumnType, Kind};
+use concord_canon::ColumnType;
 
 use crate::native::NativeHash;
 use crate::quote_with;
@@ -225,7 +225,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn new(kind: Kind, native: &str, sql: impl Into<String>, text: &str) -> Self {
-        Self { ty: ColumnType::new(kind, native), sql: sql.into(), text: text.into() }
+    pub fn new(ty: ColumnType, sql: impl Into<String>, text: &str) -> Self {
+        Self { ty, sql: sql.into(), text: text.into() }
     }
 }

@@ -1,6 +1,6 @@
 //! MySQL and MariaDB. The session is in utf8mb4 and UTC, with an empty `sql_mode`.
 
-use concord_canon::{ColumnType, Kind, Value};
+use concord_canon::{ColumnType, Kind, Quirk, Value};
 
 use crate::{Dialect, Hashing, Sample, quote_with};
 
@@ -70,7 +70,12 @@ pub fn column_type(native: &str) -> ColumnType {
         "json" => Kind::Json,
         _ => Kind::Other,
     };
-    ColumnType::new(kind, native)
+    let quirk = match (name, argument(1)) {
+        ("bit", _) => Some(Quirk::BitString),
+        ("float" | "double", Some(decimals @ 1..)) => Some(Quirk::RoundedFloat { decimals }),
+        _ => None,
+    };
+    ColumnType { quirk, ..ColumnType::new(kind, native) }
 }
 
 fn is_spatial(name: &str) -> bool {
@@ -197,9 +202,8 @@ impl Hashing for MySql {
             ("datetime(6)", "DATETIME(6)", &["2031-12-31 23:59:59.9996", "1969-01-10"]),
             ("datetime", "DATETIME", &["2030-03-01 02:00:00"]),
         ];
-        let sample = |native: &str, sql: String, text: &str| {
-            Sample::new(column_type(native).kind, native, sql, text)
-        };
+        let sample =
+            |native: &str, sql: String, text: &str| Sample::new(column_type(native), sql, text);
         let cast = samples.into_iter().flat_map(|(native, target, texts)| {
             let sql = move |text| format!("CAST({} AS {target})", text_literal(text));
             texts.iter().map(move |text| sample(native, sql(text), text))

@@ -178,12 +178,12 @@ impl Hashing for Snowflake {
                     "BINARY" => format!("TO_BINARY('{text}', 'HEX')"),
                     _ => format!("CAST({} AS {native})", text_literal(text)),
                 };
-                Sample::new(column_type(native).kind, native, sql, text)
+                Sample::new(column_type(native), sql, text)
             };
             texts.iter().map(sample).collect::<Vec<_>>()
         };
         let mut samples: Vec<_> = samples.into_iter().flat_map(of_type).collect();
-        samples.push(Sample::new(Kind::TEXT, "VARCHAR COLLATE", "COLLATE('a\"', 'en-ci')", "a\""));
+        samples.push(Sample::new(column_type("VARCHAR COLLATE"), "COLLATE('a\"', 'en-ci')", "a\""));
         samples
     }
 

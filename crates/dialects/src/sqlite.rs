@@ -1,9 +1,10 @@
 //! SQLite. Any column can hold any value, and the file is already here, so nothing but projections,
 //! users' filters and row counts are left to it.
 
-use concord_canon::{ColumnType, Kind, Value, number};
+use concord_canon::{ColumnType, Kind, Quirk, Value, number};
 
 use crate::dialect::has_exact_text;
+use crate::postgres::array_element;
 use crate::{Dialect, Hashing, quote_with};
 
 #[derive(Debug)]
@@ -41,7 +42,13 @@ pub fn column_type(declared: &str) -> ColumnType {
         _ => Kind::Other,
     };
     let native = if declared.is_empty() { "any" } else { declared };
-    ColumnType { loose: true, ..ColumnType::new(kind, native) }
+    // A table that was copied from PostgreSQL may keep the names of its types, and their spelling.
+    let quirk = match kind {
+        Kind::Other if let Some(element) = array_element(declared) => Some(Quirk::Array(element)),
+        _ if kind.is_textual() && name.starts_with("bit") => Some(Quirk::BitString),
+        _ => None,
+    };
+    ColumnType { loose: true, quirk, ..ColumnType::new(kind, native) }
 }
 
 /// The ways in which programs write a timestamp in UTC.

@@ -28,15 +28,14 @@ use crate::store::{Cursor, Object};
 const BATCH_ROWS: u64 = 8192;
 const BATCH_BYTES: u64 = 8 << 20;
 
-/// Spark's old timestamp reaches further than 64 bits of nanoseconds.
-const INT96: &str = "int96";
-
-/// Its footer is not kept, since a table may have thousands of files.
+/// One Parquet file. Its footer is not kept, since a table may have thousands of files.
 #[derive(Debug)]
 pub struct Parquet {
     object: Object,
     /// As checks see them, and as plain SQL does.
     pub columns: Vec<(Column, Field)>,
+    /// The columns that hold Spark's old timestamp, which reaches further than 64 bits of nanoseconds.
+    int96_columns: Vec<usize>,
     pub rows: u64,
 }
 
@@ -68,13 +67,15 @@ impl Parquet {
     pub fn open(object: Object) -> Result<Self> {
         let metadata = footer(&object)?;
         let mut columns = Vec::new();
+        let mut int96_columns = Vec::new();
         let stored = metadata.parquet_schema().root_schema().get_fields();
         for (field, stored) in metadata.schema().fields().iter().zip(stored) {
             let special = match stored.get_basic_info().logical_type_ref() {
                 Some(LogicalType::Uuid) => Some(ColumnType::new(Kind::Uuid, "uuid")),
                 Some(LogicalType::Json) => Some(ColumnType::new(Kind::Json, "json")),
                 _ if stored.is_primitive() && stored.get_physical_type() == Physical::INT96 => {
-                    Some(ColumnType::new(Kind::Timestamp { digits: None, zoned: false }, INT96))
+                    int96_columns.push(columns.len());
+                    Some(ColumnType::new(Kind::Timestamp { digits: None, zoned: false }, "int96"))
                 }
                 _ => None,
             };
@@ -89,7 +90,7 @@ impl Parquet {
         let declared = u64::try_from(metadata.metadata().file_metadata().num_rows()).ok();
         // Some writers leave the file's own count at 0.
         match rows.filter(|rows| declared == Some(*rows) || declared == Some(0)) {
-            Some(rows) => Ok(Self { object, columns, rows }),
+            Some(rows) => Ok(Self { object, columns, int96_columns, rows }),
             None => Err(corrupt("its footer gives two different numbers of rows")),
         }
     }
@@ -161,7 +162,7 @@ impl Parquet {
     }
 
     fn is_int96(&self, index: usize) -> bool {
-        self.columns[index].0.ty.native == INT96
+        self.int96_columns.contains(&index)
     }
 }
 

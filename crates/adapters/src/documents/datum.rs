@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use concord_canon::{ColumnType, Kind, Value, calendar, number};
+use concord_canon::{ColumnType, Kind, Quirk, Value, calendar, number};
 
 pub type Members<'a> = Vec<(Cow<'a, str>, Datum<'a>)>;
 
@@ -20,6 +20,7 @@ pub struct Type {
     pub kind: Kind,
     /// Where MongoDB has the type, this is what its `$type` calls it.
     pub name: &'static str,
+    pub quirk: Option<Quirk>,
 }
 
 impl Type {
@@ -36,7 +37,7 @@ impl Type {
     pub const ARRAY: Self = Self::new(Kind::Json, "array");
 
     pub const fn new(kind: Kind, name: &'static str) -> Self {
-        Self { kind, name }
+        Self { kind, name, quirk: None }
     }
 
     pub const fn timestamp(digits: u8, zoned: bool) -> Self {

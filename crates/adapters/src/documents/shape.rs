@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use concord_canon::{ColumnType, Kind};
+use concord_canon::{ColumnType, Kind, Quirk};
 use concord_error::{Result, error};
 
 use super::{Datum, Members, Type};
@@ -92,9 +92,13 @@ pub(super) fn common_type(types: &[Type]) -> ColumnType {
     let finest = || types.iter().map(|ty| ty.kind.time_digits().unwrap_or(9)).max();
     let kind = match types {
         [] => {
-            return ColumnType { loose: true, ..ColumnType::new(Kind::Other, "null") };
+            return ColumnType {
+                loose: true,
+                quirk: Some(Quirk::Unknown),
+                ..ColumnType::new(Kind::Other, "null")
+            };
         }
-        [only] => only.kind,
+        [only] => return ColumnType { quirk: only.quirk, ..ColumnType::new(only.kind, only.name) },
         _ if all(&|ty| matches!(ty.kind, Kind::Integer { .. })) => Kind::BIGINT,
         _ if all(&|ty| [Type::INT, Type::DOUBLE].contains(ty)) => Kind::DOUBLE,
         _ if all(&|ty| ty.kind.is_number()) => Kind::NUMERIC,

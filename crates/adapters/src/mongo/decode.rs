@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use concord_canon::{Kind, number};
+use concord_canon::{Kind, Quirk, number};
 use concord_error::{Error, Result, error};
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Bson, RawBsonRef, RawDocument};
@@ -10,7 +10,8 @@ use mongodb::bson::{Bson, RawBsonRef, RawDocument};
 use crate::documents::{Datum, MAX_DEPTH, Members, Type, too_deep};
 
 pub const OBJECT_ID: Type = Type::new(Kind::Text { length: Some(24), padded: false }, "objectId");
-pub const DATE: Type = Type { name: "date", ..Type::timestamp(3, true) };
+pub const DATE: Type =
+    Type { name: "date", quirk: Some(Quirk::DateWithTime), ..Type::timestamp(3, true) };
 
 pub fn document(raw: &RawDocument) -> Result<Members<'_>> {
     members(raw, MAX_DEPTH)

@@ -22,7 +22,6 @@ mod suite;
 use arrow::datatypes::SchemaRef;
 use concord_error::Result;
 
-pub use self::schema::{TypeMatch, match_types};
 use crate::context::Call;
 use crate::output::Type::{self, Boolean, Float, Integer, Text};
 use crate::output::{Rows, rows_of};

@@ -3,11 +3,10 @@
 use std::time::Instant;
 
 use async_stream::try_stream;
-use concord_canon::{SOURCE, TARGET};
+use concord_canon::{SOURCE, TARGET, match_types};
 use concord_error::{ErrorKind, Result};
 
 use super::matching::{Match, Matching};
-use super::schema::match_types;
 use crate::context::Call;
 use crate::output::{Row, Rows, quoted_list, row};
 use crate::plan::Prepared;

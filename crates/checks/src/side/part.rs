@@ -237,7 +237,7 @@ impl Part {
     pub fn is_blank(&self) -> bool {
         self.local().is_some()
             && self.estimated_rows() == Some(0)
-            && self.columns().all(|column| column.ty.loose && column.ty.native == "null")
+            && self.columns().all(|column| column.ty.is_unknown())
     }
 
     /// Gives a blank part these columns in place of its own.

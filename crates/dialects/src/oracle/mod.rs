@@ -8,7 +8,7 @@ mod hashing;
 use std::fmt::Write;
 
 use concord_canon::calendar::{self, DAY, SECOND};
-use concord_canon::{ColumnType, Kind, Value};
+use concord_canon::{ColumnType, Kind, Quirk, Value};
 
 use crate::dialect::in_lists;
 use crate::{Dialect, Hashing, Select, quote_with};
@@ -75,7 +75,8 @@ pub fn column_type(
         }
     };
     let empty_is_null = matches!(kind, Kind::Text { .. } | Kind::Binary { .. });
-    ColumnType { empty_is_null, ..ColumnType::new(kind, native) }
+    let quirk = (name == "DATE").then_some(Quirk::DateWithTime);
+    ColumnType { empty_is_null, quirk, ..ColumnType::new(kind, native) }
 }
 
 /// Whether the operand of this type is a LOB, and so may be NULL whatever its column declares.

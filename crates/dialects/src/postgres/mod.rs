@@ -2,7 +2,7 @@
 
 mod hash;
 
-use concord_canon::{ColumnType, Kind, Value};
+use concord_canon::{ArrayElement, ColumnType, Kind, Quirk, Value};
 
 use crate::dialect::has_exact_text;
 use crate::native::NativeHash;
@@ -59,7 +59,25 @@ pub fn column_type(name: &str, modifier: i32, is_enum: bool, native: &str) -> Co
         _ if is_enum => Kind::TEXT,
         _ => Kind::Other,
     };
-    ColumnType::new(kind, native)
+    let quirk = match name {
+        "bit" | "varbit" => Some(Quirk::BitString),
+        _ if kind == Kind::Other => array_element(native).map(Quirk::Array),
+        _ => None,
+    };
+    ColumnType { quirk, ..ColumnType::new(kind, native) }
+}
+
+/// What the elements are, if `native` spells an array as `format_type` does: `numeric(9,2)[]`.
+pub(crate) fn array_element(native: &str) -> Option<ArrayElement> {
+    Some(match native.strip_suffix("[]")?.split('(').next()? {
+        "boolean" => ArrayElement::Boolean,
+        "smallint" | "integer" | "bigint" | "numeric" | "real" | "double precision" => {
+            ArrayElement::Number
+        }
+        "json" | "jsonb" => ArrayElement::Json,
+        "box" => ArrayElement::Box,
+        _ => ArrayElement::Text,
+    })
 }
 
 /// Right whatever `standard_conforming_strings` is. Text cannot hold NUL.
@@ -223,11 +241,11 @@ impl Hashing for Postgres {
             ("bytea", -1, "bytea", &["00ff"]),
         ];
         let of_type = |(name, modifier, native, texts): (&str, i32, &str, &[&str])| {
-            let kind = column_type(name, modifier, false, native).kind;
+            let ty = column_type(name, modifier, false, native);
             let sample = |text: &&str| {
                 let spelled = if name == "bytea" { format!("\\x{text}") } else { (*text).into() };
                 let sql = format!("{}::{native}", text_literal(&spelled).unwrap_or_default());
-                Sample::new(kind, native, sql, text)
+                Sample::new(ty.clone(), sql, text)
             };
             texts.iter().map(sample).collect::<Vec<_>>()
         };

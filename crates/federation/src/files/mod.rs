@@ -75,7 +75,9 @@ async fn open_at(
         let schema = files.table.sql_schema().await?;
         for (column, field) in files.info.columns.iter_mut().zip(schema.fields()) {
             let seen = concord_udfs::column_type(field);
-            (column.ty.kind, column.ty.native) = (seen.kind, seen.native);
+            column.ty.kind = seen.kind;
+            column.ty.native = seen.native;
+            column.ty.quirk = seen.quirk;
         }
     }
     Ok(Arc::new(files))

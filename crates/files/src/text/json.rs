@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use concord_canon::{ColumnType, JsonMembers, Kind};
+use concord_canon::{ColumnType, JsonMembers, Kind, Quirk};
 use concord_error::{Error, Result, error};
 use encoding_rs::Encoding;
 use serde::Deserialize;
@@ -61,7 +61,11 @@ impl TextFile {
             }
         };
         let notes = json.wrapper.iter().map(note).collect();
-        let ty = ColumnType { loose: true, ..ColumnType::new(Kind::TEXT, ColumnType::JSON_VALUE) };
+        let ty = ColumnType {
+            loose: true,
+            quirk: Some(Quirk::JsonValue),
+            ..ColumnType::new(Kind::TEXT, "json value")
+        };
         let file = Self::new(keys.names.clone(), Json { keys, ..json }, options);
         Ok(Self { ty, notes, survey, ..file })
     }
