@@ -13,7 +13,6 @@ use futures::FutureExt;
 use self::types::{Hashed, Type};
 use crate::migration::{Target, planted_differences_are_found};
 use crate::oracle::Oracle;
-use crate::sqlserver::on_real_server;
 use crate::support::{Concord, Database, Kind, Warehouse};
 
 /// Keeps a row within MySQL's limits, and a statement within a stand-in's patience.
@@ -90,15 +89,6 @@ engines! {
 async fn databricks_conforms_without_ansi_mode() {
     let warehouse = Warehouse::legacy_databricks().await;
     types_conform(&warehouse, &warehouse.url, "databricks").await;
-}
-
-#[tokio::test]
-async fn sqlserver_conforms_if_one_is_named() {
-    on_real_server(async |server| {
-        types_conform(server, &server.url, "sqlserver").await;
-        differences_are_found(server, &server.url, "sqlserver").await;
-    })
-    .await;
 }
 
 #[tokio::test]

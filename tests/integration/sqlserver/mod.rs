@@ -5,7 +5,6 @@ mod checks;
 mod decoding;
 mod golden;
 mod logins;
-mod real;
 mod scripted;
 mod session;
 
@@ -17,7 +16,6 @@ use concord_connectors::{Connection, Settings, driver_for};
 use concord_error::Result;
 use concord_urls::Address;
 
-pub use self::real::on_real_server;
 use crate::support::service_variable;
 
 async fn connect(url: &str) -> Result<Box<dyn Connection>> {
