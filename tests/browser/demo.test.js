@@ -1,13 +1,11 @@
 // The console of `concord demo --serve`.
 
-import assert from "node:assert/strict";
-
-import { card, figures, follow, inspect, open, press, see, step } from "./harness.js";
+import { card, expectFigures, follow, inspect, open, press, see, step } from "./harness.js";
 
 step("its monitor has run, and its pairs lead to the planted faults", async () => {
   await open("/monitors");
   await see("2 inconsistent");
-  assert.equal((await figures())["Total tables"], "3");
+  await expectFigures({ "Total tables": "3" });
   await open("");
   await follow("orders");
   await card("Columns").waitFor();

@@ -2,10 +2,14 @@
 //
 // A step fails on an error in the browser's console, a dialog, a request to another site, or a reply
 // that departs from /openapi.json.
+//
+// The console draws when its requests are answered, so no test reads the page just once: each assertion
+// waits, through `expectValue`, `expectAbsent` or `see`.
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { after, test } from "node:test";
+import { setTimeout as pause } from "node:timers/promises";
 
 import axe from "axe-core";
 import { chromium } from "playwright-core";
@@ -13,6 +17,7 @@ import { chromium } from "playwright-core";
 import { checker } from "./openapi.js";
 
 const PATIENCE_MS = 90_000;
+const POLL_MS = 50;
 const QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
 
 export const origin = process.argv[2];
@@ -37,7 +42,10 @@ page.on("dialog", (dialog) => faults.push(`a dialog opened: ${dialog.message()}`
 page.on("request", (request) => {
   if (![origin, "data:", "blob:"].some((start) => request.url().startsWith(start))) faults.push(request.url());
 });
-page.on("requestfinished", async (sent) => {
+const replyChecks = [];
+page.on("requestfinished", (sent) => replyChecks.push(checkReply(sent)));
+
+async function checkReply(sent) {
   const path = new URL(sent.url()).pathname;
   if (sent.resourceType() !== "fetch" || path === "/openapi.json") return;
   // The reply is gone once the page has been left.
@@ -48,7 +56,7 @@ page.on("requestfinished", async (sent) => {
   faults.push(
     ...check({ method: sent.method(), path, status: response.status(), type, body, request: sent.postDataJSON() }),
   );
-});
+}
 
 /** One step. `refusals` are the statuses of the replies that it brings about on purpose, which Chromium logs. */
 export function step(name, work, refusals = []) {
@@ -57,6 +65,7 @@ export function step(name, work, refusals = []) {
     await work().catch(async (error) => {
       throw new Error(`${error.stack}\n${faults.join("\n")}\nThe page:\n${await page.locator("body").innerText()}`);
     });
+    await Promise.all(replyChecks.splice(0));
     const isMeant = (fault) => refusals.some((status) => fault.includes(`responded with a status of ${status}`));
     assert.deepEqual(
       faults.filter((fault) => !isMeant(fault)),
@@ -70,13 +79,45 @@ export const card = (name) => page.getByRole("region", { name });
 export const press = (name, within = page) => within.getByRole("button", { name, exact: true }).click();
 export const follow = (name, within = page) => within.getByRole("link", { name, exact: true }).click();
 export const box = (label) => page.getByLabel(label, { exact: true });
-export const see = (text, within = page) => within.getByText(text).filter({ visible: true }).first().waitFor();
 export const verdict = (name) => page.getByRole("heading", { level: 1, name }).waitFor();
 
-/** The tiles, by their labels. */
-export async function figures() {
-  const tiles = await page.locator(".tiles > div").allInnerTexts();
-  return Object.fromEntries(tiles.map((tile) => tile.split("\n").slice(-2)));
+/** Waits until the page has drawn and `read` gives `expected`, or a text that it matches if it is a pattern. */
+export async function expectValue(read, expected, message) {
+  const compare = expected instanceof RegExp ? assert.match : assert.deepEqual;
+  const deadline = Date.now() + PATIENCE_MS;
+  for (;;) {
+    await loaded();
+    const value = await read();
+    try {
+      return compare(value, expected, message && `${message}: ${JSON.stringify(value)}`);
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+    }
+    await pause(POLL_MS);
+  }
+}
+
+export const expectCount = (elements, count) => expectValue(() => elements.count(), count);
+
+/** Waits until there is no `unwanted`. That is true of an empty page too, so `beside` must be there first. */
+export const expectAbsent = (unwanted, { beside }) =>
+  expectValue(async () => ({ drawn: await beside.first().isVisible(), unwanted: await unwanted.count() }), {
+    drawn: true,
+    unwanted: 0,
+  });
+
+/** Waits until the tiles with these labels show these figures. */
+export const expectFigures = (expected) =>
+  expectValue(async () => {
+    const tiles = await page.locator(".tiles > div").allInnerTexts();
+    const figures = tiles.map((tile) => tile.split("\n").slice(-2));
+    return Object.fromEntries(figures.filter(([label]) => label in expected));
+  }, expected);
+
+/** Waits for a text or a pattern. Letter case counts, or the buttons "Disable" and "Drop" would spell "Disabled". */
+export function see(text, within = page) {
+  const pattern = text instanceof RegExp ? text : new RegExp(text.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"));
+  return within.getByText(pattern).filter({ visible: true }).first().waitFor();
 }
 
 export async function download(name) {
@@ -84,8 +125,9 @@ export async function download(name) {
   return readFile(await file.path(), "utf8");
 }
 
-/** Until then a card may grow, and move a control away between the press and the release of a click. */
-export const loaded = () => page.waitForFunction(() => !document.querySelector("[aria-busy]"));
+/** Waits until the page has drawn. Until then a card may grow, and move a control away during a click. */
+export const loaded = () =>
+  page.waitForFunction(() => document.querySelector("main > *") && !document.querySelector("[aria-busy]"));
 
 /** Holds the screen to axe's rules for accessibility. With CONCORD_TEST_SCREENSHOTS, saves it there. */
 export async function inspect(name) {
@@ -94,31 +136,39 @@ export async function inspect(name) {
   if (folder) await page.screenshot({ path: `${folder}/${name}.png`, fullPage: true });
   if (await page.evaluate(() => !window.axe)) await page.evaluate(axe.source);
   const options = { runOnly: ["wcag2a", "wcag2aa"], resultTypes: ["violations"], preload: false };
-  const { violations } = await page.evaluate((options) => window.axe.run(options), options);
-  assert.deepEqual(
-    violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
-    [],
-    name,
-  );
-  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} is too wide`);
+  const violations = async () => {
+    const found = await page.evaluate((options) => window.axe.run(options), options);
+    return found.violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
+  };
+  await expectValue(violations, [], name);
+  const excessWidth = () => page.evaluate(() => Math.max(0, document.documentElement.scrollWidth - innerWidth));
+  await expectValue(excessWidth, 0, `${name} is too wide`);
 }
 
+/** The elements that the table of markup and formulas would make, if its values were not shown as text. */
+export const markup = () => page.locator("main :is(img, script, b)");
+
 /** The result for the table of markup and formulas shows each of them as text. */
-export async function assertMarkupIsText() {
+export async function expectMarkupAsText() {
   const rows = card("Differing rows").locator("tbody tr");
-  await rows.first().waitFor();
-  assert.equal(await page.locator("main :is(img, script, b)").count(), 0);
-  assert.ok((await page.locator("h1").innerText()).includes(MARKUP_TABLE));
+  await expectAbsent(markup(), { beside: rows });
+  await see(MARKUP_TABLE, page.locator("h1"));
   await see("<b>it's</b>", card("Differing rows").locator("thead"));
-  const cells = await rows.locator(".change > div > span").allTextContents();
-  assert.deepEqual(cells.slice(0, 10), [
-    ...["<script>alert(2)</script>", "</script><img src=x onerror=alert(3)>", "=1+1", "@SUM(A1:A9)"],
-    ...["NULL", "''", "a b", " a b ", "NULL", "NULL"],
-  ]);
-  const marks = (row, side, mark) => rows.nth(row).locator(`.${side} ${mark}`).count();
-  assert.deepEqual([await marks(2, "source", ".null"), await marks(2, "target", ".blank")], [1, 1]);
-  assert.deepEqual([await marks(3, "source", ".space"), await marks(3, "target", ".space")], [0, 2]);
-  assert.deepEqual([await marks(4, "source", ".null"), await marks(4, "target", ".null")], [0, 1]);
-  assert.equal(cells[16], "noU+00A0break");
-  assert.ok((await download("Download CSV")).includes(",'=1+1,'@SUM(A1:A9),"));
+  const cells = () => rows.locator(".change > div > span").allTextContents();
+  await expectValue(
+    async () => (await cells()).slice(0, 10),
+    [
+      ...["<script>alert(2)</script>", "</script><img src=x onerror=alert(3)>", "=1+1", "@SUM(A1:A9)"],
+      ...["NULL", "''", "a b", " a b ", "NULL", "NULL"],
+    ],
+  );
+  const marks =
+    (row, ...selectors) =>
+    () =>
+      Promise.all(selectors.map((mark) => rows.nth(row).locator(mark).count()));
+  await expectValue(marks(2, ".source .null", ".target .blank"), [1, 1]);
+  await expectValue(marks(3, ".source .space", ".target .space"), [0, 2]);
+  await expectValue(marks(4, ".source .null", ".target .null"), [0, 1]);
+  await expectValue(async () => (await cells())[16], "noU+00A0break");
+  await expectValue(() => download("Download CSV"), /,'=1\+1,'@SUM\(A1:A9\),/);
 }

@@ -1,8 +1,19 @@
 // The console of a server that has an admin, ana, and a reader, rob.
 
-import assert from "node:assert/strict";
-
-import { box, download, inspect, open, page, press, see, step, verdict } from "./harness.js";
+import {
+  box,
+  download,
+  expectAbsent,
+  expectCount,
+  expectValue,
+  inspect,
+  open,
+  page,
+  press,
+  see,
+  step,
+  verdict,
+} from "./harness.js";
 
 async function logIn(user, password) {
   await box("User").fill(user);
@@ -30,8 +41,10 @@ step("a reader runs checks, and is offered nothing to save", async () => {
   await press("Run deep diff");
   await see("By rob");
   await inspect("deep");
-  assert.match(await download("Download CSV"), /^\ufeffkind,row_key/);
-  assert.equal(await page.getByRole("button", { name: "Save as" }).count(), 0);
+  await expectValue(() => download("Download CSV"), /^\ufeffkind,row_key/);
+  await expectAbsent(page.getByRole("button", { name: "Save as" }), {
+    beside: page.getByRole("link", { name: "Download CSV" }),
+  });
 });
 
 step("after a logout the run is out of sight, until an admin logs in", async () => {
@@ -40,5 +53,5 @@ step("after a logout the run is out of sight, until an admin logs in", async () 
   await page.reload();
   await logIn("ana", "first-secret");
   await verdict("Differences found");
-  assert.equal(await page.getByRole("button", { name: "Save as" }).count(), 2);
+  await expectCount(page.getByRole("button", { name: "Save as" }), 2);
 });

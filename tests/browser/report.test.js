@@ -1,19 +1,17 @@
 // The pages that `concord diff --format html` wrote into a folder.
 
-import assert from "node:assert/strict";
-
-import { assertMarkupIsText, card, figures, inspect, origin, page, see, step, verdict } from "./harness.js";
+import { card, expectFigures, expectMarkupAsText, inspect, origin, page, see, step, verdict } from "./harness.js";
 
 step("markup and formulas are text", async () => {
   await page.goto(`${origin}/markup.html`);
-  await assertMarkupIsText();
+  await expectMarkupAsText();
   await inspect("report");
 });
 
 step("equal tables", async () => {
   await page.goto(`${origin}/products.html`);
   await verdict("The tables match");
-  assert.equal((await figures())["Source rows"], "2");
+  await expectFigures({ "Source rows": "2" });
 });
 
 step("whole databases", async () => {

@@ -1,17 +1,19 @@
 // Goes through the console on the tables of shop.sql and dw.sql. A step starts where the last ended.
 
-import assert from "node:assert/strict";
-
 import {
   MARKUP_TABLE,
-  assertMarkupIsText,
   box,
   card,
   download,
-  figures,
+  expectAbsent,
+  expectCount,
+  expectFigures,
+  expectMarkupAsText,
+  expectValue,
   follow,
   inspect,
   loaded,
+  markup,
   open,
   page,
   press,
@@ -21,6 +23,7 @@ import {
 } from "./harness.js";
 
 const rows = () => card("Differing rows").locator("tbody tr");
+const keys = () => rows().locator(".key").allInnerTexts();
 const tab = (name) => follow(name, page.getByRole("navigation", { name: "Tabs" }));
 const option = (name) =>
   page
@@ -51,7 +54,7 @@ step("with nothing saved, each page says what to do", async () => {
   ]) {
     await tab(name);
     await see(advice);
-    assert.ok(page.url().endsWith(`/${name.toLowerCase()}`));
+    await expectValue(() => page.url(), new RegExp(`/${name.toLowerCase()}$`));
   }
   await inspect("empty");
 });
@@ -77,31 +80,30 @@ step("row-level: the tables are chosen, and the run is started, by keyboard", as
 
 step("a result leads with the verdict, and leads on to the rows and the CSV", async () => {
   await see("100 rows missing, 1 extra, 5 changed");
-  const { Missing, Extra, Changed, "Source rows": source } = await figures();
-  assert.deepEqual([source, Missing, Extra, Changed], ["3,000", "100", "1", "5"]);
+  await expectFigures({ "Source rows": "3,000", Missing: "100", Extra: "1", Changed: "5" });
   await see("the 100 missing rows are the keys from 2,001 to 2,100", card("Findings"));
   await see(/94% of the differences sit in one range: id (199\d|200[01]) to 210\d/);
   await see("varchar(40)", card("Schema"));
   await inspect("row-level");
 
-  assert.equal(await rows().first().locator(".change").count(), 2);
+  await expectCount(rows().first().locator(".change"), 2);
   await card("Findings")
     .getByRole("button", { name: /Show rows: customer/ })
     .click();
-  assert.equal(await rows().count(), 3);
+  await expectCount(rows(), 3);
   await page.locator(".buckets [tabindex='0']").focus();
   await page.keyboard.press("ArrowDown");
   await see(/^id \d+ to \d+: identical/, page.locator(".readout"));
   await page.locator(".buckets .extra").press("Enter");
-  assert.deepEqual(await rows().locator(".key").allInnerTexts(), ["3001"]);
+  await expectValue(keys, ["3001"]);
 
   await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
   await press("Copy: Source: shop.orders");
   await see("Copied");
-  assert.match(await page.evaluate(() => navigator.clipboard.readText()), /^SELECT .*orders/s);
+  await expectValue(() => page.evaluate(() => navigator.clipboard.readText()), /^SELECT .*orders/s);
   await see("reconcile_content('shop.orders', 'dw.orders')", card("The SQL of this run"));
-  assert.equal((await download("Download CSV")).trimEnd().split("\r\n").length, 1 + 107);
-  assert.match(await download("Download report"), /^<!doctype html>/);
+  await expectValue(async () => (await download("Download CSV")).trimEnd().split("\r\n").length, 1 + 107);
+  await expectValue(() => download("Download report"), /^<!doctype html>/);
 });
 
 step(
@@ -121,7 +123,7 @@ step(
     await press("Save the monitor");
     await see("diferences", page.getByRole("alert"));
     await inspect("save");
-    assert.ok(!(await page.getByRole("dialog").innerText()).includes("hook-secret"));
+    await expectAbsent(page.getByRole("dialog").getByText("hook-secret"), { beside: page.getByRole("alert") });
     await box("Alert when").fill("differences > 100");
     await press("Save the monitor");
     await see("orders_alert", card("orders"));
@@ -136,7 +138,7 @@ step("monitors are run, stopped and started, and their drift is charted", async 
     await tab("Monitors");
   }
   await see("1 inconsistent");
-  assert.deepEqual(await figures(), {
+  await expectFigures({
     "Total tables": "1",
     Consistent: "0",
     Inconsistent: "1",
@@ -152,7 +154,7 @@ step("monitors are run, stopped and started, and their drift is charted", async 
   await see("Disabled");
   await follow("History", card("orders"));
   await page.getByRole("group", { name: "over 2 runs; the last found 106" }).waitFor();
-  assert.equal(await card("Runs").locator("tbody tr").count(), 2);
+  await expectCount(card("Runs").locator("tbody tr"), 2);
 });
 
 step("pairs are validated, disabled, enabled and run", async () => {
@@ -162,7 +164,7 @@ step("pairs are validated, disabled, enabled and run", async () => {
   await inspect("pairs");
   await press('Disable: our "orders"');
   await see("Disabled");
-  assert.equal((await figures()).Unreconciled, "1");
+  await expectFigures({ Unreconciled: "1" });
   await press('Enable: our "orders"');
   await press('Run now: our "orders"');
   await verdict("Differences found");
@@ -190,8 +192,7 @@ step(
     await press("Run row-level diff");
     await verdict("Within the threshold");
     await see("filter: id > 1000", page.locator(".verdict"));
-    const { Missing, Changed, "Source rows": source } = await figures();
-    assert.deepEqual([source, Missing, Changed], ["1,010", "10", "1"]);
+    await expectFigures({ "Source rows": "1,010", Missing: "10", Changed: "1" });
   },
   [400, 422],
 );
@@ -223,17 +224,17 @@ step("column-level: columns are mapped and left out, and an index is the key", a
   await see("Key: id, placed_on");
   await see("3 fail", card("Column hashes"));
   await press("amount", card("Differences by column"));
-  assert.equal(await rows().count(), 2);
+  await expectCount(rows(), 2);
   await inspect("column-level");
-  assert.ok((await download("Download CSV")).includes(',note,,"",null_vs_empty,'));
+  await expectValue(() => download("Download CSV"), /,note,,"",null_vs_empty,/);
 });
 
 step("deep: a table full of markup and formulas is text", async () => {
   await compare("deep", MARKUP_TABLE);
   await see("<script>alert(2)</script>", card("Rows"));
-  assert.equal(await page.locator("main :is(img, script, b)").count(), 0);
+  await expectAbsent(markup(), { beside: page.getByRole("table", { name: "Target rows" }) });
   await press("Run deep diff");
-  await assertMarkupIsText();
+  await expectMarkupAsText();
   await card("Column statistics").waitFor();
   await inspect("markup");
 });
@@ -242,12 +243,12 @@ step("deep: of 10,000 differences, only a page is drawn", async () => {
   await compare("deep", "events");
   await press("Run deep diff");
   await see("Only the first 10,000 differences are listed");
-  assert.equal((await figures()).Changed, "10,500");
-  assert.equal(await rows().count(), 25);
+  await expectFigures({ Changed: "10,500" });
+  await expectCount(rows(), 25);
   await press("Last", card("Differing rows"));
   await see("9,976–10,000 of 10,000");
   await box("Search keys and values").fill("7777");
-  assert.deepEqual(await rows().locator(".key").allInnerTexts(), ["7776", "7777"]);
+  await expectValue(keys, ["7776", "7777"]);
 });
 
 step("metric, schema, profile, rule and whole-schema checks have forms", async () => {
@@ -258,7 +259,7 @@ step("metric, schema, profile, rule and whole-schema checks have forms", async (
   await inspect("metric-form");
   await press("Run metric check");
   await see("564375", card("Checks"));
-  assert.equal(await card("Checks").locator("td:nth-child(2) :is(.null, .blank)").count(), 2);
+  await expectCount(card("Checks").locator("td:nth-child(2) :is(.null, .blank)"), 2);
   await inspect("metric");
   for (const [name, shown] of [
     ["Schema", "Every column matches."],
