@@ -2,6 +2,7 @@
 
 mod architecture;
 mod broken_rendering;
+mod canaries;
 mod checks;
 mod cluster;
 mod commands;

@@ -2,6 +2,7 @@
 
 mod causes;
 mod databases;
+mod lost_column;
 mod recheck;
 mod repair;
 mod spilling;

@@ -92,7 +92,7 @@ impl Server {
         self.pg.rsplit(':').next().unwrap()
     }
 
-    fn log(&self) -> String {
+    pub fn log(&self) -> String {
         self.log.lock().unwrap().clone()
     }
 
