@@ -17,6 +17,11 @@ fn the_modules_of_the_engine_form_layers() {
 }
 
 #[test]
+fn the_modules_of_the_checks_form_layers() {
+    assert_no_ring("checks");
+}
+
+#[test]
 fn the_modules_of_the_postgres_emulation_form_layers() {
     assert_no_ring("sql-compat");
     assert_no_ring("pg-catalog");

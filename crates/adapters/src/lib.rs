@@ -11,16 +11,17 @@ mod mongo;
 use std::time::Duration;
 
 use concord_error::{Result, error};
-use concord_federation::adapter::{self, Setup};
+use concord_federation::Engines;
+use concord_federation::adapter::Setup;
 
 const APPLICATION_NAME: &str = "concord";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Makes these sources known to every engine of this process.
-pub fn register() {
-    adapter::register(&mongo::DRIVER);
-    adapter::register(&kafka::DRIVER);
-    adapter::DELTA_READER.get_or_init(|| delta::open);
+/// Every engine that Concord has: the default ones, and those of this crate.
+pub fn engines() -> Engines {
+    let mut engines = Engines { delta: Some(delta::open), ..Engines::default() };
+    engines.adapters.extend([&mongo::DRIVER, &kafka::DRIVER]);
+    engines
 }
 
 /// An option of `CREATE SOURCE` that is one of some words. The first is the default.

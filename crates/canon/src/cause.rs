@@ -4,7 +4,7 @@ use bigdecimal::{BigDecimal, RoundingMode, Zero};
 
 use crate::calendar::{self, DAY, SECOND};
 use crate::reading::fold_case;
-use crate::{Kind, Rule, SOURCE, TARGET, Value, Zone, number};
+use crate::{Kind, Role, Rule, SOURCE, TARGET, Value, Zone, number};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Cause {
@@ -23,22 +23,41 @@ pub enum Cause {
     Other,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Diagnosis {
     pub cause: Cause,
     /// Completes a sentence that starts with the column's name: "is cut at 50 characters".
     pub phrase: String,
-    /// An argument that accepts the difference, as it would be written in a call.
-    pub hint: Option<String>,
+    pub remedy: Option<Remedy>,
 }
 
-/// What a hint calls a pair of columns.
-#[derive(Debug, Clone, Copy)]
-pub struct Names<'a> {
-    pub column: &'a str,
-    /// The source column in its side's own SQL.
-    pub source_sql: &'a str,
-    pub target_column: &'a str,
+/// A change to a column's rule that would accept a difference.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Remedy {
+    EmptyIsNull,
+    IgnoreCase,
+    Trim,
+    TrimAndIgnoreCase,
+    /// Multiply the source by this.
+    Scale(BigDecimal),
+    Tolerance(BigDecimal),
+    /// A tolerance in seconds.
+    TimeTolerance(BigDecimal),
+    /// Cut times to this many fraction digits.
+    TimePrecision(u8),
+    /// Read a side's wall-clock times in this zone.
+    TimeZone(Role, Zone),
+}
+
+impl Remedy {
+    /// One remedy that serves for both, if there is one: of two tolerances, the wider.
+    pub fn merge(self, other: Self) -> Option<Self> {
+        match (self, other) {
+            (Self::Tolerance(a), Self::Tolerance(b)) => Some(Self::Tolerance(a.max(b))),
+            (Self::TimeTolerance(a), Self::TimeTolerance(b)) => Some(Self::TimeTolerance(a.max(b))),
+            (a, b) => (a == b).then_some(a),
+        }
+    }
 }
 
 impl Cause {
@@ -60,59 +79,50 @@ impl Cause {
         }
     }
 
-    fn saying(self, phrase: impl Into<String>, hint: Option<String>) -> Option<Diagnosis> {
-        Some(Diagnosis { cause: self, phrase: phrase.into(), hint })
+    fn saying(self, phrase: impl Into<String>, remedy: Option<Remedy>) -> Option<Diagnosis> {
+        Some(Diagnosis { cause: self, phrase: phrase.into(), remedy })
     }
 }
 
 /// Explains two values that `rule` does not accept.
-pub fn diagnose(
-    rule: &Rule,
-    source: &Value<'_>,
-    target: &Value<'_>,
-    names: Names<'_>,
-) -> Diagnosis {
+pub fn diagnose(rule: &Rule, source: &Value<'_>, target: &Value<'_>) -> Diagnosis {
     let a = rule.readings[SOURCE].read(source.clone());
     let b = rule.readings[TARGET].read(target.clone());
     let is_empty = |value: &Value<'_>| value.text().is_some_and(|text| text.is_empty());
     let found = match (&a, &b) {
         (Value::Null, other) | (other, Value::Null) if is_empty(other) => Cause::NullVsEmpty
-            .saying(
-                "is NULL on one side and empty on the other",
-                listed("empty_is_null", names.column),
-            ),
+            .saying("is NULL on one side and empty on the other", Some(Remedy::EmptyIsNull)),
         (Value::Unparsed(_), _) | (_, Value::Unparsed(_)) => {
             Cause::Unparseable.saying(format!("cannot be read as a {}", rule.form()), None)
         }
         (_, Value::Null) => Cause::BecameNull.saying("became NULL", None),
         (Value::Null, _) => Cause::Other.saying("is NULL in the source only", None),
-        (Value::Text(a), Value::Text(b)) => of_texts(a, b, names),
+        (Value::Text(a), Value::Text(b)) => of_texts(a, b),
         (Value::Bytes(a), Value::Bytes(b)) if !b.is_empty() && a.starts_with(b) => {
             Cause::Truncated.saying(format!("is cut at {} bytes", b.len()), None)
         }
         _ => match (a.as_nanos(), b.as_nanos()) {
-            (Some(a), Some(b)) => of_times(rule, a, b, names),
-            _ => of_numbers(&a, &b, names),
+            (Some(a), Some(b)) => of_times(rule, a, b),
+            _ => of_numbers(&a, &b),
         },
     };
-    found.unwrap_or_else(|| Diagnosis { cause: Cause::Other, phrase: "differs".into(), hint: None })
+    found.unwrap_or_else(|| Diagnosis {
+        cause: Cause::Other,
+        phrase: "differs".into(),
+        remedy: None,
+    })
 }
 
-fn listed(option: &str, item: &str) -> Option<String> {
-    Some(format!("{option} => ['{}']", item.replace('\'', "''")))
-}
-
-fn of_texts(a: &str, b: &str, names: Names<'_>) -> Option<Diagnosis> {
-    let (trim, ignore_case) = (listed("trim", names.column)?, listed("ignore_case", names.column)?);
+fn of_texts(a: &str, b: &str) -> Option<Diagnosis> {
     let (trimmed_a, trimmed_b) = (a.trim_matches(' '), b.trim_matches(' '));
     let solid = |text: &'_ str| text.replace(char::is_whitespace, "");
     if fold_case(a) == fold_case(b) {
-        Cause::CaseOnly.saying("differs in letter case only", Some(ignore_case))
+        Cause::CaseOnly.saying("differs in letter case only", Some(Remedy::IgnoreCase))
     } else if trimmed_a == trimmed_b {
-        Cause::Whitespace.saying("differs in leading or trailing spaces", Some(trim))
+        Cause::Whitespace.saying("differs in leading or trailing spaces", Some(Remedy::Trim))
     } else if fold_case(trimmed_a) == fold_case(trimmed_b) {
-        let both = format!("{trim}, {ignore_case}");
-        Cause::Whitespace.saying("differs in spaces and letter case", Some(both))
+        Cause::Whitespace
+            .saying("differs in spaces and letter case", Some(Remedy::TrimAndIgnoreCase))
     } else if solid(a) == solid(b) {
         Cause::Whitespace.saying("differs in white space", None)
     } else if is_garbled(a, b) || is_garbled(b, a) {
@@ -139,40 +149,35 @@ fn is_garbled(good: &str, bad: &str) -> bool {
                 && plain(good) == plain(bad)))
 }
 
-fn of_numbers(a: &Value<'_>, b: &Value<'_>, names: Names<'_>) -> Option<Diagnosis> {
+fn of_numbers(a: &Value<'_>, b: &Value<'_>) -> Option<Diagnosis> {
     let (a_text, b_text) = (a.as_number()?, b.as_number()?);
     let (a, b) = (number::to_big(&a_text)?, number::to_big(&b_text)?);
-    let mapped = |factor: &str| {
-        listed("mapping", &format!("{} * {factor} = {}", names.source_sql, names.target_column))
-    };
     if a == -&b {
-        return Cause::SignFlipped.saying("has the opposite sign", mapped("-1"));
+        return Cause::SignFlipped
+            .saying("has the opposite sign", Some(Remedy::Scale((-1).into())));
     }
     let powers = (-9..=9).filter(|power| *power != 0 && !a.is_zero());
     if let Some(factor) = powers.map(|p| BigDecimal::new(1.into(), p)).find(|f| &a * f == b) {
-        let factor = number::from_big(&factor);
-        return Cause::Scaled.saying(format!("is multiplied by {factor}"), mapped(&factor));
+        let phrase = format!("is multiplied by {}", number::from_big(&factor));
+        return Cause::Scaled.saying(phrase, Some(Remedy::Scale(factor)));
     }
     let (a_decimals, b_decimals) = (number::decimals_of(&a_text), number::decimals_of(&b_text));
     let (coarse, fine) = if b_decimals < a_decimals { (&b, &a) } else { (&a, &b) };
     let kept = a_decimals.min(b_decimals);
-    let within = |most: BigDecimal| {
-        listed("tolerance", &format!("{} = {}", names.column, number::from_big(&most)))
-    };
     if a_decimals == b_decimals {
         None
     } else if number::is_rounding(coarse, fine, kept) {
         let half = BigDecimal::new(5.into(), i64::from(kept) + 1);
-        Cause::Rounded.saying("is rounded to fewer decimals", within(half))
+        Cause::Rounded.saying("is rounded to fewer decimals", Some(Remedy::Tolerance(half)))
     } else if fine.with_scale_round(kept.into(), RoundingMode::Down) == *coarse {
         let unit = BigDecimal::new(1.into(), kept.into());
-        Cause::Truncated.saying("is cut to fewer decimals", within(unit))
+        Cause::Truncated.saying("is cut to fewer decimals", Some(Remedy::Tolerance(unit)))
     } else {
         None
     }
 }
 
-fn of_times(rule: &Rule, a: i128, b: i128, names: Names<'_>) -> Option<Diagnosis> {
+fn of_times(rule: &Rule, a: i128, b: i128) -> Option<Diagnosis> {
     let shift = b - a;
     if shift % (900 * SECOND) == 0 && shift.abs() <= 14 * 3600 * SECOND {
         let (minutes, way) =
@@ -182,27 +187,27 @@ fn of_times(rule: &Rule, a: i128, b: i128, names: Names<'_>) -> Option<Diagnosis
             (hours, 0) => format!("is {hours} hours {way}"),
             _ => format!("is {minutes} minutes {way}"),
         };
-        let candidates = [(TARGET, "target_time_zone", 1), (SOURCE, "source_time_zone", -1)];
-        let hint = candidates.into_iter().find_map(|(side, option, sign)| {
+        let candidates = [(TARGET, 1), (SOURCE, -1)];
+        let remedy = candidates.into_iter().find_map(|(side, sign)| {
             let reading = &rule.readings[side];
             let Zone::Fixed(offset) = reading.zone else { return None };
             let zone = Zone::Fixed(offset + sign * (shift / SECOND) as i32);
             let is_wall_clock = matches!(reading.ty.kind, Kind::Timestamp { zoned: false, .. });
-            is_wall_clock.then(|| listed(option, &format!("{} = {zone}", names.column)))?
+            is_wall_clock.then_some(Remedy::TimeZone(side, zone))
         });
-        return Cause::TimeShift.saying(phrase, hint);
+        return Cause::TimeShift.saying(phrase, remedy);
     }
     for digits in [0, 3, 6] {
         let tick = calendar::tick(digits);
         let (coarse, fine) = if b % tick == 0 { (b, a) } else { (a, b) };
         if coarse % tick == 0 && fine - fine.rem_euclid(tick) == coarse {
-            let hint = Some(format!("time_precision => {digits}"));
-            return Cause::Truncated.saying(format!("is cut to {digits} fraction digits"), hint);
+            let remedy = Some(Remedy::TimePrecision(digits));
+            return Cause::Truncated.saying(format!("is cut to {digits} fraction digits"), remedy);
         }
         if coarse % tick == 0 && shift.abs() * 2 <= tick {
-            let half = number::from_scaled(tick / 2, 9);
-            let hint = listed("tolerance", &format!("{} = {half} seconds", names.column));
-            return Cause::Rounded.saying(format!("is rounded to {digits} fraction digits"), hint);
+            let remedy = Some(Remedy::TimeTolerance(BigDecimal::new((tick / 2).into(), 9)));
+            return Cause::Rounded
+                .saying(format!("is rounded to {digits} fraction digits"), remedy);
         }
     }
     (a - a.rem_euclid(DAY) == b).then(|| Cause::Truncated.saying("lost its time of day", None))?

@@ -18,6 +18,7 @@ mod json;
 mod layout;
 pub mod number;
 mod reading;
+mod role;
 mod rule;
 mod tolerance;
 mod type_match;
@@ -25,19 +26,15 @@ mod types;
 mod value;
 mod zone;
 
-pub use cause::{Cause, Diagnosis, Names, diagnose};
+pub use cause::{Cause, Diagnosis, Remedy, diagnose};
 pub use fingerprint::Fingerprint;
 pub use json::JsonMembers;
 pub use layout::{Layout, Node, digest, md5_bits, md5_hex};
 pub use reading::{FLOAT_EXPONENT_BIAS, Form, Reading};
-pub use rule::{Policy, Profile, Rule, SideType};
+pub use role::{PerSide, Role, SOURCE, TARGET};
+pub use rule::{Agreement, Policy, Precision, Profile, Rule, RuleNote, SideType};
 pub use tolerance::Tolerance;
 pub use type_match::{Narrowing, TypeMatch, match_types};
 pub use types::{ArrayElement, ColumnType, Kind, Quirk};
 pub use value::{Cell, Value};
 pub use zone::Zone;
-
-/// The index of the source in every pair of things.
-pub const SOURCE: usize = 0;
-/// The index of the target in every pair of things.
-pub const TARGET: usize = 1;

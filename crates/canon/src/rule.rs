@@ -1,12 +1,15 @@
 //! The rule by which a source column and a target column are equal.
 
+use std::fmt;
 use std::str::FromStr;
 
 use bigdecimal::BigDecimal;
 use concord_error::{Error, Result, error};
 
 use crate::calendar::tick;
-use crate::{ColumnType, Form, Kind, Reading, SOURCE, TARGET, Tolerance, Value, Zone, number};
+use crate::{
+    ColumnType, Form, Kind, Reading, Role, SOURCE, TARGET, Tolerance, Value, Zone, number,
+};
 
 #[derive(Debug, Clone)]
 pub struct Rule {
@@ -14,7 +17,7 @@ pub struct Rule {
     /// The types differ in kind, so one is read as the other.
     pub converts: bool,
     /// What a reader of the verdict should know about this comparison.
-    pub notes: Vec<String>,
+    pub notes: Vec<RuleNote>,
     tolerance: Option<Tolerance>,
     coarser: Option<Coarser>,
     /// Precision is given up on request, by `decimals` or `time_precision`.
@@ -52,18 +55,39 @@ pub struct SideType<'a> {
 /// The side that declares less precision, and how much.
 #[derive(Debug, Clone, Copy)]
 struct Coarser {
-    side: usize,
+    side: Role,
     keeps: Precision,
 }
 
-#[derive(Debug, Clone, Copy)]
-enum Precision {
+/// How much of a value a type keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Precision {
     Decimals(u32),
     TimeDigits(u8),
     Single,
 }
 
-const SIDE_NAMES: [&str; 2] = ["source", "target"];
+/// What a reader of the verdict should know about how a pair of columns was compared.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum RuleNote {
+    /// The finer side was brought down to the precision of this one.
+    Precision(Role, Precision),
+    /// This side cannot tell NULL from the empty text.
+    EmptyIsNull(Role),
+    /// A type with no rule of its own, by its name.
+    ByText(String),
+    /// Two unlike types, by their names, and what both were read as.
+    Converted([String; 2], Form),
+}
+
+/// How two values stand to each other under a rule, from the best to the worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Agreement {
+    Equal,
+    /// They differ, by no more than the user's tolerance.
+    Tolerated,
+    Different,
+}
 
 impl Rule {
     pub fn new(sides: [SideType<'_>; 2], policy: &Policy) -> Result<Self> {
@@ -85,15 +109,16 @@ impl Rule {
             policy.time_digits.filter(|_| matches!(form, Form::Time | Form::Timestamp));
         let relaxed = policy.profile == Profile::Relaxed;
         let lenient = policy.profile != Profile::Strict;
-        let blind_side = sides.iter().position(|side| side.ty.empty_is_null).filter(|_| lenient);
+        let blind_side =
+            Role::BOTH.into_iter().find(|side| lenient && sides[*side].ty.empty_is_null);
         let zones = zones_in_force(sides, form);
         let mut readings = [SOURCE, TARGET].map(|side| Reading {
             zone: zones[side],
-            unpad_at: match (kinds[side], kinds[1 - side]) {
+            unpad_at: match (kinds[side], kinds[side.other()]) {
                 (Kind::Text { padded: false, .. }, Kind::Text { padded: true, length }) => length,
                 _ => None,
             },
-            bits: sides[1 - side]
+            bits: sides[side.other()]
                 .ty
                 .bit_width()
                 .filter(|_| kinds[side].is_textual() && policy.compare_as.is_none()),
@@ -105,31 +130,26 @@ impl Rule {
             ..Reading::plain(sides[side].ty.clone(), form)
         });
 
-        let (mut notes, plural) = (Vec::new(), |count: u32| if count == 1 { "" } else { "s" });
+        let mut notes = Vec::new();
         let coarser = find_coarser(kinds, form).filter(|_| lenient);
         if let Some(Coarser { side, keeps }) = coarser {
-            let (name, finer) = (SIDE_NAMES[side], &mut readings[1 - side]);
-            notes.push(match keeps {
+            let finer = &mut readings[side.other()];
+            match keeps {
                 Precision::Decimals(most) => {
                     finer.round_to = Some(decimals.map_or(most, |asked| asked.min(most)));
-                    format!("compared at the {name}'s {most} decimal{}", plural(most))
                 }
                 Precision::TimeDigits(most) => {
                     finer.cut_to = Some(time_digits.map_or(most, |asked| asked.min(most)));
-                    format!("compared at the {name}'s {most} fraction digit{}", plural(most.into()))
                 }
-                Precision::Single => {
-                    finer.to_single = true;
-                    format!("compared at the {name}'s single precision")
-                }
-            });
+                Precision::Single => finer.to_single = true,
+            }
+            notes.push(RuleNote::Precision(side, keeps));
         }
         if let Some(side) = blind_side
             && policy.empty_is_null.is_none()
             && form == Form::Text
         {
-            let name = SIDE_NAMES[side];
-            notes.push(format!("NULL equals '', because the {name} cannot tell them apart"));
+            notes.push(RuleNote::EmptyIsNull(side));
         }
         if policy.compare_as.is_none() {
             notes.extend(conversion_note(sides, form, converts));
@@ -178,12 +198,16 @@ impl Rule {
     }
 
     pub fn accepts(&self, source: &Value<'_>, target: &Value<'_>) -> bool {
+        self.compare(source, target) != Agreement::Different
+    }
+
+    pub fn compare(&self, source: &Value<'_>, target: &Value<'_>) -> Agreement {
         let [of_source, of_target] = &self.readings;
         if of_source.canonical(source.clone()) == of_target.canonical(target.clone()) {
-            return true;
+            return Agreement::Equal;
         }
         if !self.needs_values() {
-            return false;
+            return Agreement::Different;
         }
         let mut readings =
             [of_source.read_every_way(source.clone()), of_target.read_every_way(target.clone())];
@@ -194,25 +218,33 @@ impl Rule {
         {
             readings[side].push(Value::Number(number::from_big(&exact).into()));
         }
-        readings[SOURCE].iter().any(|a| readings[TARGET].iter().any(|b| self.accepts_read([a, b])))
+        let pairs =
+            readings[SOURCE].iter().flat_map(|a| readings[TARGET].iter().map(move |b| [a, b]));
+        pairs.map(|pair| self.compare_read(pair)).min().unwrap_or(Agreement::Different)
     }
 
-    fn accepts_read(&self, values: [&Value<'_>; 2]) -> bool {
+    fn compare_read(&self, values: [&Value<'_>; 2]) -> Agreement {
         let [a, b] = [SOURCE, TARGET].map(|side| {
             let mut text = String::new();
             self.readings[side].write_read(values[side].clone(), &mut text);
             text
         });
-        let is_rounding = |Coarser { side, keeps }| keeps.explains(values[side], values[1 - side]);
-        a == b
-            || self.coarser.is_some_and(is_rounding)
-            || self.tolerance.as_ref().is_some_and(|most| most.accepts(values[0], values[1]))
+        let is_rounding =
+            |Coarser { side, keeps }| keeps.explains(values[side], values[side.other()]);
+        let is_within = |most: &Tolerance| most.accepts(values[SOURCE], values[TARGET]);
+        if a == b || self.coarser.is_some_and(is_rounding) {
+            Agreement::Equal
+        } else if self.tolerance.as_ref().is_some_and(is_within) {
+            Agreement::Tolerated
+        } else {
+            Agreement::Different
+        }
     }
 
-    fn float_among_numbers(&self) -> Option<usize> {
+    fn float_among_numbers(&self) -> Option<Role> {
         let floats = self.readings.each_ref().map(|r| matches!(r.ty.kind, Kind::Float { .. }));
-        let side = floats.iter().position(|is_float| *is_float)?;
-        (self.form() == Form::Number && !floats[1 - side]).then_some(side)
+        let side = Role::BOTH.into_iter().find(|side| floats[*side])?;
+        (self.form() == Form::Number && !floats[side.other()]).then_some(side)
     }
 }
 
@@ -300,7 +332,7 @@ fn zones_in_force(sides: [SideType<'_>; 2], form: Form) -> [Zone; 2] {
 
 fn find_coarser(kinds: [Kind; 2], form: Form) -> Option<Coarser> {
     [SOURCE, TARGET].into_iter().find_map(|side| {
-        let keeps = match (kinds[side], kinds[1 - side], form) {
+        let keeps = match (kinds[side], kinds[side.other()], form) {
             (Kind::Decimal { scale: Some(scale @ 1..), .. }, other, Form::Number) => match other {
                 Kind::Decimal { scale: Some(finer), .. } if finer <= scale => return None,
                 Kind::Decimal { .. } | Kind::Float { .. } => Precision::Decimals(scale),
@@ -321,15 +353,40 @@ fn find_coarser(kinds: [Kind; 2], form: Form) -> Option<Coarser> {
     })
 }
 
-fn conversion_note(sides: [SideType<'_>; 2], form: Form, converts: bool) -> Option<String> {
+fn conversion_note(sides: [SideType<'_>; 2], form: Form, converts: bool) -> Option<RuleNote> {
     let [source, target] = sides.map(|side| side.ty);
     if let Some(other) = [source, target].into_iter().find(|ty| ty.kind == Kind::Other)
         && form == Form::Text
     {
-        return Some(format!("type {} is compared by its text", other.native));
+        return Some(RuleNote::ByText(other.native.clone()));
     }
     (converts && !source.is_untyped() && !target.is_untyped())
-        .then(|| format!("{} against {} is compared as {form}", source.native, target.native))
+        .then(|| RuleNote::Converted([source.native.clone(), target.native.clone()], form))
+}
+
+impl fmt::Display for RuleNote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = |count: u32| if count == 1 { "" } else { "s" };
+        match self {
+            Self::Precision(side, Precision::Decimals(most)) => {
+                write!(f, "compared at the {side}'s {most} decimal{}", plural(*most))
+            }
+            Self::Precision(side, Precision::TimeDigits(most)) => {
+                let plural = plural((*most).into());
+                write!(f, "compared at the {side}'s {most} fraction digit{plural}")
+            }
+            Self::Precision(side, Precision::Single) => {
+                write!(f, "compared at the {side}'s single precision")
+            }
+            Self::EmptyIsNull(side) => {
+                write!(f, "NULL equals '', because the {side} cannot tell them apart")
+            }
+            Self::ByText(name) => write!(f, "type {name} is compared by its text"),
+            Self::Converted([source, target], form) => {
+                write!(f, "{source} against {target} is compared as {form}")
+            }
+        }
+    }
 }
 
 impl FromStr for Profile {

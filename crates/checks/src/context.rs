@@ -1,29 +1,56 @@
 //! What a running check can reach.
 
+use std::fmt::Debug;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use concord_error::{Error, error};
-use concord_federation::{QueryLog, RunContext};
+use concord_error::{Error, Result, error};
+use concord_federation::cluster::Cluster;
+use concord_federation::{QueryLog, RunContext, Sources};
 use concord_report::Evidence;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::logical_expr::LogicalPlan;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::Resolver;
-use crate::options::Options;
+use crate::note::Note;
+use crate::options::{Options, Pair};
+use crate::sort::SORT_MEMORY_BYTES;
 
-pub const SORT_MEMORY_BYTES: usize = 16 << 20;
-const LEAST_SORT_MEMORY_BYTES: usize = 64 << 10;
+const MIN_SORT_MEMORY_BYTES: usize = 64 << 10;
 
+/// What a check needs to know of the session's saved objects.
+pub trait Resolver: Send + Sync {
+    fn sources(&self) -> &Sources;
+
+    /// The plan of the view that `name` means, if there is one.
+    fn view<'a>(
+        &'a self,
+        name: &'a str,
+        run: &'a Arc<RunContext>,
+    ) -> BoxFuture<'a, Result<Option<LogicalPlan>>>;
+
+    fn pairs(&self) -> Vec<Pair>;
+
+    fn cluster(&self) -> Option<&dyn Cluster>;
+}
+
+impl Debug for dyn Resolver {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Resolver")
+    }
+}
+
+/// The session and the statement that a check runs in.
 pub struct Context {
     pub resolver: Arc<dyn Resolver>,
     pub run: Arc<RunContext>,
     pub state: Arc<SessionState>,
     pub log: QueryLog,
     pub may_read_files: bool,
-    /// Set under `EXPLAIN`: every read is written down here and comes back empty.
-    pub rehearsal: Option<Mutex<Vec<String>>>,
+    /// Set in a dry run, as under `EXPLAIN`: every read is written down here and comes back empty.
+    pub dry_run: Option<Mutex<Vec<String>>>,
     /// The sides of the reads that are under way.
     pub reads: Mutex<Vec<Weak<str>>>,
 }
@@ -31,20 +58,25 @@ pub struct Context {
 /// One call of a function, with a saved pair's sides and options filled in.
 pub struct Call {
     pub cx: Arc<Context>,
-    /// Several names are shards.
+    /// The names of each side. Several names are shards.
     pub sides: Vec<Vec<String>>,
     pub options: Options,
 }
 
 impl Context {
-    /// Writes down a read instead of making it, if this is a rehearsal.
-    pub fn rehearses(&self, read: impl FnOnce() -> String) -> bool {
-        self.rehearsal.as_ref().map(|reads| reads.lock().push(read())).is_some()
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run.is_some()
+    }
+
+    /// In a dry run, writes down a read and says that it is not to be made.
+    pub fn skips_read(&self, read: impl FnOnce() -> String) -> bool {
+        self.dry_run.as_ref().map(|reads| reads.lock().push(read())).is_some()
     }
 
     /// Lists a read of a side for as long as the result is held.
     pub fn reading(&self, side: String) -> Arc<str> {
-        let (read, mut reads) = (Arc::from(side), self.reads.lock());
+        let read = Arc::from(side);
+        let mut reads = self.reads.lock();
         reads.retain(|earlier| earlier.strong_count() > 0);
         reads.push(Arc::downgrade(&read));
         read
@@ -62,14 +94,15 @@ impl Context {
     }
 
     pub fn record(&self, evidence: Evidence) {
-        if self.rehearsal.is_none() {
+        if !self.is_dry_run() {
             self.run.record(evidence);
         }
     }
 
-    pub fn notice(&self, text: impl Into<String>) {
-        if self.rehearsal.is_none() {
-            self.run.notice(text);
+    /// Tells the user something beside the result.
+    pub fn notice(&self, note: &Note) {
+        if !self.is_dry_run() {
+            self.run.notice(note.to_string());
         }
     }
 
@@ -78,7 +111,7 @@ impl Context {
     pub fn sort_memory_bytes(&self) -> usize {
         match self.state.runtime_env().memory_pool.memory_limit() {
             MemoryLimit::Finite(bytes) => {
-                (bytes / 32).clamp(LEAST_SORT_MEMORY_BYTES, SORT_MEMORY_BYTES)
+                (bytes / 32).clamp(MIN_SORT_MEMORY_BYTES, SORT_MEMORY_BYTES)
             }
             _ => SORT_MEMORY_BYTES,
         }

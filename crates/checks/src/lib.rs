@@ -1,63 +1,36 @@
-//! The `reconcile_*` functions.
+//! The `reconcile_*` functions. Each module uses only those below it.
 //!
-//! 1. [`CheckPlanner`] turns a call into a table with fixed columns. It does no I/O, so a call can
-//!    sit in a view or a prepared statement.
-//! 2. When the table is read, `side` resolves the two sides, and `plan` pairs their columns, finds
-//!    the key and fixes a rule for each pair.
-//! 3. The function's module in `functions` asks `content` for the rows that differ, or `aggregate`
-//!    for figures. Each pushes its work down to a source where it can, and else does the same
-//!    arithmetic here.
+//! | Module | Job |
+//! |---|---|
+//! | `planner` | Turns a call into a table with fixed columns, without I/O |
+//! | `functions` | One module for each function, and the wrappers that run them all |
+//! | `account` | What a check found, and the status and summary that follow from it |
+//! | `content` | Runs `diff` on real tables, and explains what it finds |
+//! | `diff`, `stats` | The algorithms: which rows differ, and figures such as sums. They see no SQL |
+//! | `read` | The `Reader` trait that those work through: pushdown, streaming and the cluster |
+//! | `bind` | Pairs the columns, finds the key, and fixes each column's rule and mask |
+//! | `side` | Finds a side's tables, and holds them on a snapshot |
+//! | `options`, `note`, `context`, `sort`, `text` | What all of them share |
 //!
 //! Invariant: whatever was skipped, cut short or not understood is an error or a note.
 
-mod aggregate;
+mod account;
+mod bind;
 mod content;
 mod context;
+mod diff;
 mod functions;
-mod groups;
+mod note;
 mod options;
-mod output;
-mod pair;
-mod plan;
 mod planner;
-mod records;
+mod read;
 mod side;
-mod sorter;
-mod verdict;
+mod sort;
+mod stats;
+mod text;
 
-use std::fmt::Debug;
-use std::sync::Arc;
-
-use concord_error::Result;
-use concord_federation::cluster::Cluster;
-use concord_federation::{RunContext, Sources};
-use datafusion::logical_expr::LogicalPlan;
-use futures::future::BoxFuture;
-
-pub use content::CheckWorker;
+pub use context::Resolver;
 pub use functions::{FUNCTIONS, Function};
-pub use options::{OPTIONS, OptionKind, OptionSpec};
-pub use pair::Pair;
+pub use options::{OPTIONS, OptionKind, OptionSpec, Pair};
 pub use planner::CheckPlanner;
-
-/// What a check needs to know of the session's saved objects.
-pub trait Resolver: Send + Sync {
-    fn sources(&self) -> &Sources;
-
-    /// The plan of the view that `name` means, if there is one.
-    fn view<'a>(
-        &'a self,
-        name: &'a str,
-        run: &'a Arc<RunContext>,
-    ) -> BoxFuture<'a, Result<Option<LogicalPlan>>>;
-
-    fn pairs(&self) -> Vec<Pair>;
-
-    fn cluster(&self) -> Option<&dyn Cluster>;
-}
-
-impl Debug for dyn Resolver {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Resolver")
-    }
-}
+pub use read::CheckWorker;

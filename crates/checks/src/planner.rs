@@ -19,17 +19,21 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, TableType};
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use crate::context::{Call, Context};
-use crate::options::{OptionSpec, Options};
-use crate::output::{self, Row, Rows};
-use crate::verdict::{Status, Verdict};
-use crate::{FUNCTIONS, Function, Resolver};
+use crate::bind::Mask;
+use crate::context::{Call, Context, Resolver};
+use crate::functions::row::{self, Cells as RowCells};
+use crate::functions::{FUNCTIONS, Function};
+use crate::options::{OptionSpec, Options, PAIR, TIMEOUT};
+
+type Rows = BoxStream<'static, Result<RowCells>>;
 
 const BATCH_ROWS: usize = 1024;
 
+/// Finds the calls of `reconcile_*` functions in a query.
 #[derive(Debug, Clone)]
 pub struct CheckPlanner {
     resolver: Arc<dyn Resolver>,
@@ -62,7 +66,8 @@ impl CheckPlanner {
         arguments: &[FunctionArg],
         context: &mut dyn RelationPlannerContext,
     ) -> Result<CheckTable> {
-        let (mut planned, mut known) = (Vec::new(), Options::default());
+        let mut planned = Vec::new();
+        let mut known = Options::default();
         for argument in arguments {
             let (name, value) = match argument {
                 FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }
@@ -88,14 +93,14 @@ impl CheckPlanner {
             };
             match (&name, &value) {
                 (Some(name), Argument::Known(Some(values))) => {
-                    known.set(name, values.clone(), Some(function.name))?
+                    known.set(name, values.clone(), Some(function.id))?
                 }
-                (Some(name), _) => drop(OptionSpec::find(name, Some(function.name))?),
+                (Some(name), _) => drop(OptionSpec::find(name, Some(function.id))?),
                 (None, _) => {}
             }
             planned.push((name, value));
         }
-        let has_pair = planned.iter().any(|(name, _)| name.as_deref() == Some("pair"));
+        let has_pair = planned.iter().any(|(name, _)| name.as_deref() == Some(PAIR.name.as_str()));
         let wanted = if has_pair { 0 } else { function.sides };
         if planned.iter().filter(|(name, _)| name.is_none()).count() != wanted {
             let takes =
@@ -185,7 +190,7 @@ impl CheckTable {
         );
         let mut description = vec![self.function.name.to_owned()];
         if RunContext::of(state.config()).is_explaining() {
-            description.extend(self.rehearse(&state).await.map_err(to_datafusion)?);
+            description.extend(self.dry_run(&state).await.map_err(to_datafusion)?);
         }
         let all = self.schema();
         let projection = projection.cloned().unwrap_or_else(|| (0..all.fields().len()).collect());
@@ -198,33 +203,29 @@ impl CheckTable {
         Ok(LazyExec::plan("Check", description, schema, Box::new(work)))
     }
 
-    fn context(
-        &self,
-        state: &Arc<SessionState>,
-        log: QueryLog,
-        is_rehearsal: bool,
-    ) -> Arc<Context> {
+    fn context(&self, state: &Arc<SessionState>, log: QueryLog, is_dry_run: bool) -> Arc<Context> {
         Arc::new(Context {
             resolver: Arc::clone(&self.planner.resolver),
             run: RunContext::of(state.config()),
             state: Arc::clone(state),
             log,
             may_read_files: self.planner.may_read_files,
-            rehearsal: is_rehearsal.then(Mutex::default),
+            dry_run: is_dry_run.then(Mutex::default),
             reads: Mutex::default(),
         })
     }
 
     /// The reads that the check would start with.
-    async fn rehearse(&self, state: &Arc<SessionState>) -> Result<Vec<String>> {
+    async fn dry_run(&self, state: &Arc<SessionState>) -> Result<Vec<String>> {
         let cx = self.context(state, QueryLog::default(), true);
         let outcome = self.clone().run(Arc::clone(&cx)).try_for_each(|_| async { Ok(()) }).await;
-        let reads = cx.rehearsal.as_ref().map(|reads| reads.lock().clone()).unwrap_or_default();
+        let reads = cx.dry_run.as_ref().map(|reads| reads.lock().clone()).unwrap_or_default();
         // Once reads have come back empty, an error says nothing about the real run.
         outcome.or_else(|error| if reads.is_empty() { Err(error) } else { Ok(()) })?;
         Ok(reads)
     }
 
+    /// The function's rows, until it is cancelled or its time is up.
     fn run(self, cx: Arc<Context>) -> Rows {
         Box::pin(try_stream! {
             let (mut rows, limit) = self.start(Arc::clone(&cx)).await?;
@@ -245,24 +246,27 @@ impl CheckTable {
         })
     }
 
+    /// Works out the arguments and calls the function. Also gives its time limit.
     async fn start(&self, cx: Arc<Context>) -> Result<(Rows, Option<std::time::Duration>)> {
         // It would wait for connections that the outer check holds.
         if cx.state.config().get_extension::<Pinned>().is_some() {
             return Err(error!(Unsupported, "a side of a check cannot itself run a check"));
         }
-        let (function, mut sides, mut options) = (self.function, Vec::new(), Options::default());
+        let function = self.function;
+        let mut sides = Vec::new();
+        let mut options = Options::default();
         for (name, argument) in &self.arguments {
             let values = match argument {
                 Argument::Known(values) => values.clone(),
                 Argument::Computed(expr) => evaluate(expr, &cx.state).await?,
             };
             match (name, values) {
-                (Some(name), Some(values)) => options.set(name, values, Some(function.name))?,
+                (Some(name), Some(values)) => options.set(name, values, Some(function.id))?,
                 (Some(_), None) => {}
                 (None, names) => sides.extend(names.filter(|names| !names.is_empty())),
             }
         }
-        if let Some(name) = options.text("pair") {
+        if let Some(name) = options.get(PAIR) {
             let pairs = cx.resolver.pairs();
             let names = pairs.iter().map(|pair| pair.name.as_str());
             let found = concord_federation::names::find(name, names.clone(), "pair")?;
@@ -271,29 +275,18 @@ impl CheckTable {
             };
             let pair = &pairs[found.ok_or_else(missing)?];
             if !pair.enabled {
-                return skipped(function, pair)
-                    .map(|rows| (futures::stream::iter(rows).map(Ok).boxed(), None));
+                return Ok((futures::stream::iter([function.skip(pair)]).boxed(), None));
             }
             sides = vec![vec![pair.source.clone()], vec![pair.target.clone()]];
-            options = pair.checked_options()?.for_function(function.name).overlaid(&options);
+            options = pair.checked_options()?.for_function(function.id).overlaid(&options);
         }
         if sides.len() != function.sides {
             return Err(error!(InvalidArgument, "a side of {} is NULL or empty", function.name));
         }
         cx.run.progress.begin("describing the tables", 0);
-        let limit = options.duration("timeout");
+        let limit = options.get(TIMEOUT);
         Ok(((function.run)(Call { cx, sides, options }), limit))
     }
-}
-
-fn skipped(function: &Function, pair: &crate::Pair) -> Result<Vec<Row>> {
-    if !function.is_verdict {
-        return Err(error!(ObjectInUse, "pair \"{}\" is disabled", pair.name));
-    }
-    let check = function.name.trim_start_matches("reconcile_");
-    let verdict =
-        Verdict::new(check, Status::Skipped, None, format!("Pair \"{}\" is disabled.", pair.name));
-    Ok(vec![verdict.into_row([Some(&pair.source), Some(&pair.target)])])
 }
 
 async fn evaluate(expr: &Expr, state: &SessionState) -> Result<Option<Vec<String>>> {
@@ -316,17 +309,18 @@ async fn evaluate(expr: &Expr, state: &SessionState) -> Result<Option<Vec<String
     let (ty, cells) =
         (column_type(&Field::new("", items.data_type().clone(), true)), Cells::new(&items)?);
     let item = |row| {
-        cells
-            .value(row, &ty)
-            .display(&ty)
+        // An argument is the user's own text.
+        Mask::NO_VALUES
+            .show(&cells.value(row, &ty), &ty)
+            .into_text()
             .ok_or_else(|| error!(InvalidArgument, "a list holds NULL"))
     };
     (0..items.len()).map(item).collect::<Result<_>>().map(Some)
 }
 
 fn in_batches(rows: Rows, projection: Vec<usize>, schema: SchemaRef) -> Batches<'static> {
-    let to_batch = move |rows: Vec<Result<Row>>| {
-        output::batch(&rows.into_iter().collect::<Result<Vec<_>>>()?, &projection, &schema)
+    let to_batch = move |rows: Vec<Result<RowCells>>| {
+        row::batch(&rows.into_iter().collect::<Result<Vec<_>>>()?, &projection, &schema)
     };
     rows.ready_chunks(BATCH_ROWS).map(to_batch).boxed()
 }

@@ -27,7 +27,7 @@ use futures::future::BoxFuture;
 use tokio_util::task::TaskTracker;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::MOST_MESSAGE_BYTES;
+use crate::MAX_MESSAGE_BYTES;
 use crate::plan::{Codec, messages, plan};
 
 const DEFAULT_PORT: u16 = 50_050;
@@ -35,7 +35,7 @@ const CALL_LIMIT: Duration = Duration::from_secs(30);
 const CANCEL_LIMIT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(25);
 /// A job is run again when an executor is lost after it has done its part.
-const MOST_RUNS: usize = 3;
+const MAX_RUNS: usize = 3;
 
 /// A cluster, by the address of its scheduler.
 #[derive(Debug, Clone)]
@@ -106,7 +106,7 @@ impl Ballista {
         loop {
             let outputs = self.submit(job).await?.wait().await?;
             match fetch(outputs).await {
-                Err(error) if error.kind == ErrorKind::Connection && runs < MOST_RUNS => runs += 1,
+                Err(error) if error.kind == ErrorKind::Connection && runs < MAX_RUNS => runs += 1,
                 outcome => return outcome,
             }
         }
@@ -133,7 +133,7 @@ impl Ballista {
             endpoint.map_err(unreachable)?.connect_timeout(CALL_LIMIT).timeout(CALL_LIMIT);
         let mut scheduler =
             SchedulerGrpcClient::new(endpoint.connect().await.map_err(unreachable)?)
-                .max_decoding_message_size(MOST_MESSAGE_BYTES as usize);
+                .max_decoding_message_size(MAX_MESSAGE_BYTES as usize);
         match scheduler.execute_query(request).await.map_err(unreachable)?.into_inner().result {
             Some(execute_query_result::Result::Success(taken)) => Ok(Submitted {
                 scheduler,
@@ -185,7 +185,7 @@ async fn fetch(outputs: Vec<PartitionLocation>) -> Result<(File, Vec<usize>)> {
         let (Some(executor), Some(partition)) = (output.executor_meta, output.partition_id) else {
             return Err(lost(&"the scheduler does not say where they are"));
         };
-        let (port, most) = (executor.port as u16, MOST_MESSAGE_BYTES as usize);
+        let (port, most) = (executor.port as u16, MAX_MESSAGE_BYTES as usize);
         let client = BallistaClient::try_new(&executor.host, port, most, false, None, 1, 100, 0, 0);
         let mut client = client.await.map_err(|cause| lost(&cause))?;
         let partition = partition.into();

@@ -14,4 +14,4 @@ pub use client::Ballista;
 pub use members::{Executor, Scheduler, host_of};
 
 /// The largest plan or message. A drill's tasks list its buckets.
-const MOST_MESSAGE_BYTES: u32 = 1 << 30;
+const MAX_MESSAGE_BYTES: u32 = 1 << 30;

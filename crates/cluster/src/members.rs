@@ -18,7 +18,7 @@ use tracing::info;
 
 use crate::cancel::CancellingEngine;
 use crate::plan::Codec;
-use crate::{Ballista, MOST_MESSAGE_BYTES};
+use crate::{Ballista, MAX_MESSAGE_BYTES};
 
 const HEARTBEAT_SECONDS: u64 = 1;
 
@@ -51,9 +51,9 @@ impl Scheduler {
             executor_timeout_seconds: timeout,
             expire_dead_executor_interval_seconds: HEARTBEAT_SECONDS,
             no_executors_grace_period_seconds: timeout,
-            grpc_server_max_decoding_message_size: MOST_MESSAGE_BYTES,
-            grpc_server_max_encoding_message_size: MOST_MESSAGE_BYTES,
-            grpc_client_max_message_size: MOST_MESSAGE_BYTES,
+            grpc_server_max_decoding_message_size: MAX_MESSAGE_BYTES,
+            grpc_server_max_encoding_message_size: MAX_MESSAGE_BYTES,
+            grpc_client_max_message_size: MAX_MESSAGE_BYTES,
             override_physical_codec: Some(Arc::new(Codec::default())),
             ..SchedulerConfig::default()
         };
@@ -84,8 +84,8 @@ impl Executor {
             vcores: self.tasks.map_or(0, NonZeroUsize::get),
             work_dir: scratch.path().to_str().map(Into::into),
             executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
-            grpc_max_decoding_message_size: MOST_MESSAGE_BYTES,
-            grpc_max_encoding_message_size: MOST_MESSAGE_BYTES,
+            grpc_max_decoding_message_size: MAX_MESSAGE_BYTES,
+            grpc_max_encoding_message_size: MAX_MESSAGE_BYTES,
             override_physical_codec: Some(Arc::new(Codec::of_executor(worker))),
             override_execution_engine: Some(Arc::new(CancellingEngine)),
             ..ExecutorProcessConfig::default()

@@ -34,7 +34,8 @@ pub struct Driver {
     pub open: fn(Address, &Settings) -> Result<Arc<dyn Connector>>,
 }
 
-const DRIVERS: &[Driver] = &[
+/// The engines of this crate.
+pub const DRIVERS: &[Driver] = &[
     postgres::DRIVER,
     mysql::DRIVER,
     sqlite::DRIVER,
@@ -46,20 +47,26 @@ const DRIVERS: &[Driver] = &[
 
 /// The driver for a URL's scheme. A suffix such as `+psycopg2`, or a leading `jdbc:`, is ignored.
 pub fn driver_for(url: &str) -> Result<&'static Driver> {
-    driver_among(url, &[])
+    driver_among(url, &Vec::from_iter(DRIVERS), &[])
 }
 
-/// As [`driver_for`], with `others` among the schemes that an error offers.
-pub fn driver_among(url: &str, others: &[&'static str]) -> Result<&'static Driver> {
-    let schemes = || DRIVERS.iter().flat_map(|driver| driver.schemes).chain(others).copied();
+/// As [`driver_for`], but among `drivers`, and with `others` among the schemes that an error offers.
+pub fn driver_among(
+    url: &str,
+    drivers: &[&'static Driver],
+    others: &[&'static str],
+) -> Result<&'static Driver> {
+    let schemes = || drivers.iter().flat_map(|driver| driver.schemes).chain(others).copied();
     let known = schemes().collect::<Vec<_>>().join(", ");
     let Some(scheme) = concord_urls::scheme(url) else {
         return Err(error!(InvalidArgument, "a source's URL must start with a scheme")
             .with_hint(format!("The schemes are {known}.")));
     };
-    DRIVERS.iter().find(|driver| driver.schemes.contains(&scheme.as_str())).ok_or_else(|| {
-        error!(Unsupported, "URL scheme \"{scheme}\" is not known")
-            .with_hint(format!("The schemes are {known}."))
-            .suggesting(&scheme, schemes())
-    })
+    drivers.iter().copied().find(|driver| driver.schemes.contains(&scheme.as_str())).ok_or_else(
+        || {
+            error!(Unsupported, "URL scheme \"{scheme}\" is not known")
+                .with_hint(format!("The schemes are {known}."))
+                .suggesting(&scheme, schemes())
+        },
+    )
 }

@@ -137,7 +137,7 @@ pub trait Dialect: Debug + Send + Sync {
 
     /// Whether a query gets one core, and rows lie in the order of their primary key. A large table
     /// is then best read in ranges of that key, on several connections.
-    fn gains_from_lanes(&self) -> bool {
+    fn gains_from_parallel_ranges(&self) -> bool {
         false
     }
 

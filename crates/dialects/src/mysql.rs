@@ -181,7 +181,7 @@ impl Dialect for MySql {
         Some(format!("DELETE FROM {table} WHERE {condition} LIMIT {count}"))
     }
 
-    fn gains_from_lanes(&self) -> bool {
+    fn gains_from_parallel_ranges(&self) -> bool {
         true
     }
 

@@ -9,7 +9,7 @@ use crate::render::{Input, row_text, tidy_text};
 use crate::selftest::Probe;
 
 /// Each step nests the one before it, and a server's parser has only so much stack.
-pub const MOST_FIELDS: usize = 250;
+pub const MAX_FIELDS: usize = 250;
 
 /// A hash that takes a row's values one after the other, each with the hash so far as its seed.
 pub trait NativeHash: Send + Sync {

@@ -95,11 +95,9 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 
 /// The saved sources. None is connected to, so the start does not depend on them.
 fn load_sources(store: &Store) -> Result<Sources> {
-    concord_federation::adapter::register(&concord_federation::files::DRIVER);
-    concord_adapters::register();
-    let sources = Sources::default();
+    let sources = Sources::new(concord_adapters::engines());
     for (name, SavedSource { url, options }) in store.list()? {
-        sources.insert(Source::new(SourceDefinition { name, url, options })?);
+        sources.insert(Source::new(SourceDefinition { name, url, options }, &sources.engines)?);
     }
     Ok(sources)
 }

@@ -65,23 +65,17 @@ impl LazyExec {
 }
 
 impl QueryLog {
-    /// Counts what a remote query sends as it is read.
+    /// Counts what a remote query sends as it is read. `shown` gives the query for `EXPLAIN`.
     pub fn watch<'a>(
         &self,
         run: &'a RunContext,
-        source: &str,
-        sql: &str,
+        shown: impl FnOnce() -> String,
         mut batches: Batches<'a>,
     ) -> Batches<'a> {
         let log = self.clone();
         let entry = run.is_explaining().then(|| {
             let mut entries = log.0.lock();
-            entries.push(Logged {
-                query: format!("{source}: {sql}"),
-                rows: 0,
-                bytes: 0,
-                time: Duration::ZERO,
-            });
+            entries.push(Logged { query: shown(), rows: 0, bytes: 0, time: Duration::ZERO });
             entries.len() - 1
         });
         Box::pin(try_stream! {

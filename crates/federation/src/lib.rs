@@ -9,14 +9,11 @@ pub mod cluster;
 mod errors;
 mod exec;
 pub mod files;
-mod lease;
 pub mod names;
-mod pool;
+mod provider;
 mod pushdown;
 mod remote;
 pub mod run;
-mod scan;
-mod selftest;
 mod source;
 
 use arrow::datatypes::Field;
@@ -25,13 +22,14 @@ use concord_connectors::Column;
 pub use boxing::Planning;
 pub use errors::from_datafusion;
 pub use exec::{LazyExec, QueryLog, Work, scan_name};
-pub use lease::{Lease, Pinned, SharedLease};
-pub use pool::Permit;
-pub use pushdown::{PushdownPlanner, as_remote};
-pub use remote::{Output, RemoteQuery};
+pub use provider::{LocalProvider, Provider};
+pub use pushdown::PushdownPlanner;
+pub use remote::{Abilities, Condition, Extreme, Grouping, Output, Pushed, RemoteQuery, Statement};
 pub use run::RunContext;
-pub use selftest::ProbeResult;
-pub use source::{Egress, Source, SourceDefinition, Sources};
+pub use source::{
+    Disclosure, Egress, Engines, Lease, Permit, Pinned, ProbeResult, SharedLease, Source,
+    SourceDefinition, Sources,
+};
 
 /// The field that plain SQL sees for a source's column.
 pub fn arrow_field(column: &Column) -> Field {

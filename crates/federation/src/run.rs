@@ -72,8 +72,8 @@ impl RunContext {
         config.get_extension().unwrap_or_else(|| Arc::new(Self::new(false)))
     }
 
-    /// Makes checks rehearse when they are planned, as under `EXPLAIN`.
-    pub fn rehearsing(self) -> Self {
+    /// Makes checks do a dry run when they are planned, as under `EXPLAIN`.
+    pub fn for_dry_run(self) -> Self {
         Self { explaining: AtomicBool::new(true), ..self }
     }
 

@@ -23,7 +23,7 @@ use concord_error::{Result, error};
 
 pub use crate::format::is_path;
 pub use crate::options::{SOURCE_OPTIONS, TextOptions};
-pub use crate::parquet::{Sieve, Subset};
+pub use crate::parquet::{KeyFilter, Subset};
 pub use crate::store::{Found, Location, Member, redact};
 pub use crate::table::{FileTable, Guess};
 

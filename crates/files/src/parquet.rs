@@ -44,22 +44,22 @@ pub struct Parquet {
 pub struct Subset {
     /// `(n, of)`: only the row groups whose number leaves `n` when it is divided by `of`.
     pub share: Option<(usize, usize)>,
-    pub sieve: Option<Sieve>,
+    pub key_filter: Option<KeyFilter>,
 }
 
 /// A test of one column. The rows that fail it are not needed, so their other columns need not be
 /// decoded.
 #[derive(Clone)]
-pub struct Sieve {
+pub struct KeyFilter {
     pub column: usize,
-    pub test: Arc<SieveTest>,
+    pub test: Arc<KeyTest>,
 }
 
-type SieveTest = dyn Fn(&ArrayRef) -> Result<BooleanArray> + Send + Sync;
+type KeyTest = dyn Fn(&ArrayRef) -> Result<BooleanArray> + Send + Sync;
 
-impl fmt::Debug for Sieve {
+impl fmt::Debug for KeyFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a sieve on column {}", self.column)
+        write!(f, "a key_filter on column {}", self.column)
     }
 }
 
@@ -101,7 +101,8 @@ impl Parquet {
         let (own, shares) = subset.share.unwrap_or((0, 1));
         let groups: Vec<_> = (own..all.len()).step_by(shares).collect();
         let declared: i64 = groups.iter().map(|group| all[*group].num_rows()).sum();
-        let sieve = subset.sieve.as_ref().filter(|sieve| !self.is_int96(sieve.column));
+        let key_filter =
+            subset.key_filter.as_ref().filter(|key_filter| !self.is_int96(key_filter.column));
         let mut stored = projection.to_vec();
         stored.sort_unstable();
         stored.dedup();
@@ -111,7 +112,8 @@ impl Parquet {
         let failed = |cause: &dyn fmt::Display| cursor.failure_or(corrupt(cause));
         let reader = |columns: &[usize], unit| {
             let builder = self.builder(&metadata, &cursor, columns, unit);
-            let reader = builder.and_then(|all| sifted(all.with_row_groups(groups.clone()), sieve));
+            let reader = builder
+                .and_then(|all| build_filtered(all.with_row_groups(groups.clone()), key_filter));
             reader.map_err(|cause| failed(&cause))
         };
         let mut fine =
@@ -128,7 +130,7 @@ impl Parquet {
             rows += count as i64;
             sink(projection.iter().map(|at| Arc::clone(&arrays[position(at)])).collect(), count)?;
         }
-        if rows != declared && sieve.is_none() {
+        if rows != declared && key_filter.is_none() {
             return Err(corrupt(format!("it holds {rows} rows, and its footer says {declared}")));
         }
         Ok(())
@@ -166,11 +168,11 @@ impl Parquet {
     }
 }
 
-fn sifted(
+fn build_filtered(
     builder: ParquetRecordBatchReaderBuilder<Cursor>,
-    sieve: Option<&Sieve>,
+    key_filter: Option<&KeyFilter>,
 ) -> Result<ParquetRecordBatchReader, ParquetError> {
-    let Some(Sieve { column, test }) = sieve.cloned() else { return builder.build() };
+    let Some(KeyFilter { column, test }) = key_filter.cloned() else { return builder.build() };
     let mask = ProjectionMask::roots(builder.parquet_schema(), [column]);
     let passes = move |batch: RecordBatch| {
         test(batch.column(0)).map_err(|error| ArrowError::ExternalError(error.into()))

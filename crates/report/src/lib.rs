@@ -1,12 +1,14 @@
 //! What a check finds, as plain data. The checks make these types, and the history, the alerts,
 //! the HTTP API and the command line all read the same ones.
 
+mod account;
 mod difference;
 mod evidence;
 mod hint;
 mod judgment;
 mod status;
 
+pub use account::RowAccount;
 pub use difference::{BucketMap, BucketSpan, Difference, Finding, WholeRow};
 pub use evidence::{Evidence, ProposedWatermark};
 pub use hint::Hint;

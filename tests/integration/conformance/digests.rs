@@ -3,7 +3,7 @@
 
 use concord_canon::{Cell, ColumnType, Form, Kind, Layout, Node, Reading, Value, Zone, digest};
 use concord_dialects::render::{Input, row_text};
-use concord_federation::{Lease, Output, RemoteQuery};
+use concord_federation::{Disclosure, Lease, Output, RemoteQuery};
 use concord_udfs::Cells;
 use futures::TryStreamExt;
 
@@ -114,7 +114,7 @@ fn ways_to_hash(query: &RemoteQuery, column: &Output) -> Vec<Way> {
         let operand = column.operand(&*query.dialect);
         let input = Input { operand, nullable: true, reading: &reading };
         let text = row_text(sql, &layout, &[input]).ok()?;
-        let digest = Output::computed(sql.digest(&text.sql), Kind::BIGINT, true);
+        let digest = Output::computed(sql.digest(&text.sql), Kind::BIGINT, Disclosure::Summary);
         Some(Way { name, reading, layout, digest, exact: text.exact })
     };
     ways.into_iter().filter_map(way).collect()

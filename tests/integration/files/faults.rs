@@ -120,9 +120,14 @@ async fn a_count_of_rows_reads_a_text_file_to_its_end() {
 async fn a_file_that_changes_between_passes_is_an_error() {
     let desk = Desk::new().await;
     desk.write("t.csv", numbered(9));
-    let opened = concord_federation::files::open(&desk.path("t.csv"), &Opening::default(), true)
-        .await
-        .unwrap();
+    let opened = concord_federation::files::open(
+        &Default::default(),
+        &desk.path("t.csv"),
+        &Opening::default(),
+        true,
+    )
+    .await
+    .unwrap();
     let scan = || {
         opened.clone().scan(Scan { columns: vec![0], ..Scan::default() }).try_collect::<Vec<_>>()
     };

@@ -172,9 +172,14 @@ async fn keys_may_be_options_or_a_login_and_show_in_no_output() {
 async fn an_object_that_is_replaced_between_passes_is_an_error() {
     let lake = Lake::new();
     lake.put("t.csv", "id\n1\n").await;
-    let opened = concord_federation::files::open(&lake.url("t.csv"), &Opening::default(), true)
-        .await
-        .unwrap();
+    let opened = concord_federation::files::open(
+        &Default::default(),
+        &lake.url("t.csv"),
+        &Opening::default(),
+        true,
+    )
+    .await
+    .unwrap();
     lake.put("t.csv", "id\n2\n").await;
     let scan = opened.scan(Scan { columns: vec![0], ..Scan::default() });
     assert_eq!(scan.try_collect::<Vec<_>>().await.unwrap_err().kind, ErrorKind::DataChanged);

@@ -76,7 +76,7 @@ async fn a_diff_that_max_diffs_cut_is_marked_and_never_passes() {
     concord
         .execute(&format!(
             "CREATE MONITOR m SCHEDULE '1 day' CHECK whole AS ({two}), CHECK cut AS ({one}),
-               CHECK sifted AS ({one} WHERE kind = 'extra'),
+               CHECK build_filtered AS ({one} WHERE kind = 'extra'),
                CHECK asserted AS (SELECT recon_assert(count(*) = 0, 'none') FROM ({one}) d WHERE kind = 'extra'),
                CHECK shouted AS (SELECT 'fail' AS \"STATUS\");
              RUN MONITOR m"

@@ -11,7 +11,7 @@ use crate::support::{Concord, assert_contains, closed_port, literal};
 
 fn source(url: &str) -> Arc<Source> {
     let definition = SourceDefinition { name: "ora".into(), url: url.into(), options: [].into() };
-    Source::new(definition).unwrap()
+    Source::new(definition, &Default::default()).unwrap()
 }
 
 #[tokio::test]

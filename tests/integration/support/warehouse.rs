@@ -76,7 +76,8 @@ impl Drop for Warehouse {
 /// A source outside any engine. It does not connect yet.
 pub fn open_source(url: &str) -> Arc<Source> {
     let (name, url) = ("warehouse".into(), url.into());
-    Source::new(SourceDefinition { name, url, options: Default::default() }).unwrap()
+    Source::new(SourceDefinition { name, url, options: Default::default() }, &Arc::default())
+        .unwrap()
 }
 
 /// The rows of a statement in the source's own SQL, as [`Warehouse::lines`] gives them.

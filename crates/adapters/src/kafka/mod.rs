@@ -109,7 +109,8 @@ impl Adapter for Kafka {
         opening: &'a Opening,
     ) -> BoxFuture<'a, Result<Arc<dyn Dataset>>> {
         Box::pin(async move {
-            Ok(Arc::new(Topic::open(self, table, opening.is_glance).await?) as Arc<dyn Dataset>)
+            Ok(Arc::new(Topic::open(self, table, opening.describes_only).await?)
+                as Arc<dyn Dataset>)
         })
     }
 }

@@ -22,7 +22,7 @@ use super::spool::{Position, Spool, in_record};
 use crate::blocking;
 use crate::documents::{Datum, Layout, Members, Rows, Shape, counted_rows};
 
-const GLANCE_RECORDS: usize = 100;
+const RECORDS_TO_DESCRIBE: usize = 100;
 
 pub struct Topic {
     kafka: Kafka,
@@ -39,17 +39,22 @@ pub struct Topic {
 }
 
 impl Topic {
-    pub(super) async fn open(kafka: &Kafka, entry: &TableEntry, is_glance: bool) -> Result<Self> {
+    pub(super) async fn open(
+        kafka: &Kafka,
+        entry: &TableEntry,
+        describes_only: bool,
+    ) -> Result<Self> {
         let (kafka, entry) = (kafka.clone(), entry.clone());
         let name = format!("{}{}", kafka.prefix, entry.name);
-        at_work(name.clone(), move |stop| Self::load(kafka, name, &entry, is_glance, stop)).await
+        at_work(name.clone(), move |stop| Self::load(kafka, name, &entry, describes_only, stop))
+            .await
     }
 
     fn load(
         kafka: Kafka,
         name: String,
         entry: &TableEntry,
-        is_glance: bool,
+        describes_only: bool,
         stop: &CancellationToken,
     ) -> Result<Self> {
         let client = kafka.cluster.client()?;
@@ -61,7 +66,7 @@ impl Topic {
             let outcome = fold.take(at, record.key(), record.payload());
             outcome.map_err(|error| in_record(partition.into(), offset, error))?;
             taken += 1;
-            let is_enough = is_glance && taken >= GLANCE_RECORDS;
+            let is_enough = describes_only && taken >= RECORDS_TO_DESCRIBE;
             Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         let Folded { spool, key_fields, notes } = fold.finish(extent.len())?;
@@ -83,7 +88,7 @@ impl Topic {
         };
         let layout = Arc::new(Layout::new(shape));
         let offsets = extent.values().map(|offsets| offsets.end.abs_diff(offsets.start));
-        let estimated_rows = Some(if is_glance { offsets.sum() } else { rows });
+        let estimated_rows = Some(if describes_only { offsets.sum() } else { rows });
         let mut info = TableInfo { estimated_rows, ..layout.table(entry, &key) };
         info.warnings.extend(notes);
         if extent.values().any(|offsets| offsets.start > 0) {

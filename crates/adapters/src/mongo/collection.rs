@@ -20,7 +20,7 @@ use super::{SampleSize, Server};
 use crate::documents::{Layout, Rows, counted_rows};
 
 const SAMPLE_SIZE: u32 = 1000;
-const GLANCE_SIZE: u32 = 100;
+const DOCUMENTS_TO_DESCRIBE: u32 = 100;
 /// Past this, a pass just to find the fields costs too much, and a check may outlast the five
 /// minutes for which a server keeps a snapshot.
 const LARGE: u64 = 2_000_000;
@@ -38,7 +38,11 @@ pub struct Collection {
 }
 
 impl Collection {
-    pub(super) async fn open(server: &Server, entry: &TableEntry, is_glance: bool) -> Result<Self> {
+    pub(super) async fn open(
+        server: &Server,
+        entry: &TableEntry,
+        describes_only: bool,
+    ) -> Result<Self> {
         let mut reading = Reading::start(server, entry, AsOf::Latest).await?;
         let list = doc! { "listCollections": 1, "filter": { "name": &entry.name } };
         let described = if_allowed(server.ask(&entry.schema, list).await)?.pop();
@@ -47,7 +51,7 @@ impl Collection {
             || described.as_ref().is_some_and(|own| own.get_str("type").ok() == Some("timeseries"));
         let estimate = if is_computed { None } else { Some(reading.estimate().await?) };
         let (size, wants_all) = match server.sample_size {
-            _ if is_glance => (GLANCE_SIZE, false),
+            _ if describes_only => (DOCUMENTS_TO_DESCRIBE, false),
             SampleSize::Auto => (SAMPLE_SIZE, estimate.is_none_or(|count| count <= LARGE)),
             SampleSize::All => (SAMPLE_SIZE, true),
             SampleSize::Ends(size) => (size, false),
@@ -64,7 +68,7 @@ impl Collection {
             let indexes = server.ask(&entry.schema, doc! { "listIndexes": &entry.name }).await;
             info.indexes.extend(if_allowed(indexes)?.iter().filter_map(|own| index(own, &layout)));
         }
-        if !survey.is_complete && !is_glance {
+        if !survey.is_complete && !describes_only {
             info.warnings.push(format!(
                 "its fields are those of {size} documents at each end; any other is an error"
             ));
@@ -234,7 +238,7 @@ impl Dataset for Collection {
                 let mut rows = Rows::new(&self.layout, &scan.columns);
                 while let Some(raw) = reading.next().await? {
                     let full = decode::document(raw).and_then(|document| rows.push(&document));
-                    if let Some(batch) = full.map_err(|error| decode::blame(raw, self.advise(error)))? {
+                    if let Some(batch) = full.map_err(|error| decode::add_context(raw, self.advise(error)))? {
                         yield batch;
                     }
                 }

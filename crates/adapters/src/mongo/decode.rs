@@ -18,7 +18,7 @@ pub fn document(raw: &RawDocument) -> Result<Members<'_>> {
 }
 
 /// Names a document in an error.
-pub fn blame(raw: &RawDocument, error: Error) -> Error {
+pub fn add_context(raw: &RawDocument, error: Error) -> Error {
     match raw.get("_id").ok().flatten().and_then(|id| value(id, MAX_DEPTH).ok()) {
         Some(id) => error.within(format_args!("document with _id {}", id.to_json())),
         None => error.within("a document"),

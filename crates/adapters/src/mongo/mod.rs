@@ -159,7 +159,7 @@ impl Adapter for Server {
         opening: &'a Opening,
     ) -> BoxFuture<'a, Result<Arc<dyn Dataset>>> {
         Box::pin(async move {
-            let opened = Collection::open(self, table, opening.is_glance).await;
+            let opened = Collection::open(self, table, opening.describes_only).await;
             let opened =
                 opened.map_err(|error| error.within(format!("collection \"{}\"", table.name)));
             Ok(Arc::new(opened?) as Arc<dyn Dataset>)

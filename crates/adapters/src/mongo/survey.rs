@@ -60,7 +60,8 @@ impl Survey {
         reading.find(filter, options).await?;
         let mut count = 0_u64;
         while let Some(raw) = reading.next().await? {
-            self.shape.learn(&decode::document(raw).map_err(|error| decode::blame(raw, error))?)?;
+            self.shape
+                .learn(&decode::document(raw).map_err(|error| decode::add_context(raw, error))?)?;
             (count, self.is_empty) = (count + 1, false);
         }
         Ok(limit.is_none_or(|limit| count < u64::from(limit)))

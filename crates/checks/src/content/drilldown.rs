@@ -2,120 +2,116 @@
 
 use std::collections::BTreeSet;
 
-use concord_canon::{ColumnType, Kind, Value};
+use concord_canon::{Kind, Role};
 use concord_dialects::{Select, quote_with};
+use concord_federation::{Condition, RemoteQuery};
 
 use super::Content;
-use super::buckets::Buckets;
-use super::selection::in_buckets;
-use crate::side::{Part, Restriction};
+use crate::bind::{Comparison, Mask};
+use crate::diff::Diff;
+use crate::read::{Buckets, HashColumns, Placement, Scheme, in_buckets, in_local_buckets};
+use crate::side::{Part, WindowFilter};
+use crate::sort::records::ValueRow;
 
 /// Where no SQL can find a bucket, up to this many keys are listed.
-pub const MOST_KEYS: usize = 100;
+const MAX_KEYS: usize = Diff::FIRST_ROWS;
+
+/// Whether the first differing rows must be read for their keys. No SQL finds a hashed bucket on a source
+/// that does not hash, so there the query lists keys.
+pub fn needs_keys(comparison: &Comparison, placement: &Placement, scheme: &Scheme) -> bool {
+    let remote = comparison.parts().filter(|part| part.remote().is_some()).count();
+    let has_streamed_table = placement.pushed_parts(comparison).len() < remote;
+    has_streamed_table && matches!(scheme.buckets, Buckets::Hashed(_))
+}
 
 impl Content {
-    pub(super) fn drilldown_needs_keys(&self) -> bool {
-        let scheme = &self.scheme;
-        let mut parts = scheme
-            .comparison
-            .sides
-            .iter()
-            .flat_map(|side| side.parts.iter().zip(&scheme.pushed[side.role]));
-        matches!(scheme.buckets, Buckets::Hashed(_))
-            && parts.any(|(part, pushed)| !pushed && part.remote().is_some())
-    }
-
-    /// It selects all the differing rows of `buckets`, which are sorted, among others.
-    pub fn drilldown(&self, side: usize, buckets: &[i32]) -> Option<String> {
-        let parts = self.scheme.comparison.sides[side].parts.iter().enumerate();
-        let queries: Vec<_> =
-            parts.map(|(index, part)| self.of_part(side, index, part, buckets)).collect();
-        (!buckets.is_empty()).then(|| queries.join(";\n"))
-    }
-
-    fn of_part(&self, side: usize, index: usize, part: &Part, buckets: &[i32]) -> String {
-        let mut select = Select { columns: vec!["*".into()], ..Select::default() };
-        let Some(query) = part.remote() else {
-            let is_file = part.local().is_some_and(|local| local.file().is_some());
-            select.from = if is_file { quote_with('\'', &part.label) } else { part.label.clone() };
-            select.filters = part.local().map(|local| local.filter_texts()).unwrap_or_default();
-            select.filters.extend(self.in_local_ranges(side, part, buckets));
-            return select.without_limit(&[]);
-        };
-        (select.from, select.filters) = (query.from.clone(), query.filters.clone());
-        // With a key, differing rows are also looked for outside the window.
-        if let Some(Restriction::Sql(window)) =
-            part.window.as_ref().filter(|_| !self.scheme.comparison.has_key)
-        {
-            select.filters.push(window.clone());
-        }
-        if matches!(self.scheme.buckets, Buckets::Hashed(_)) && self.scheme.pushed[side][index] {
-            let columns = self.scheme.comparison.columns_of(&self.scheme.route.fields, side);
-            let settings = |at: &usize| query.dialect.spell_as_here(&part.column(*at).ty);
-            select.filters.extend(BTreeSet::from_iter(columns.iter().filter_map(settings)));
-        }
-        let conditions = in_buckets(
-            &self.scheme,
-            side,
-            index,
-            self.scheme.sql(side, index).as_ref(),
-            buckets.iter().copied(),
-        );
-        select.filters.extend(if conditions.is_empty() {
-            Vec::from_iter(self.by_keys(side, part))
-        } else {
-            conditions
-        });
-        query.dialect.select(&select)
-    }
-
-    fn in_local_ranges(&self, side: usize, part: &Part, buckets: &[i32]) -> Option<String> {
-        let Buckets::Ranges(ranges) = &self.scheme.buckets else { return None };
-        let column = part.column(self.scheme.comparison.fields[ranges.field].columns[side]);
-        let literal = |value: &Value<'_>, _: &ColumnType| match value {
-            Value::Date(_) => Some(format!("DATE '{}'", value.text()?)),
-            _ => Some(value.text()?.into_owned()),
-        };
-        Some(
-            ranges
-                .condition(
-                    buckets,
-                    MOST_KEYS,
-                    &quote_with('"', &column.name),
-                    &column.ty,
-                    &literal,
-                )?
-                .0,
-        )
-    }
-
-    fn by_keys(&self, side: usize, part: &Part) -> Option<String> {
-        let (comparison, dialect, rows) =
-            (&self.scheme.comparison, &part.remote()?.dialect, &self.first_rows[side]);
-        if self.has_unlisted || rows.len() > MOST_KEYS {
+    /// A query for each part of a side. They select all the differing rows of `buckets`, which are
+    /// sorted, among others.
+    pub fn drilldown(&self, role: Role, buckets: &[i32]) -> Option<String> {
+        if buckets.is_empty() {
             return None;
         }
-        let condition = |row: &crate::records::ValueRow| {
-            let holds = |field: &usize| {
-                let own = Some(&comparison.fields[*field]).filter(|own| !own.masked)?;
-                let output = part.output(own.columns[side])?;
+        let query = |(index, part): (usize, &Part)| match part.remote() {
+            Some(query) => {
+                self.remote_query(part, query, self.placement.is_pushed(role, index), buckets)
+            }
+            None => self.local_query(part, buckets),
+        };
+        let queries: Vec<_> =
+            self.comparison.sides[role].parts.iter().enumerate().map(query).collect();
+        Some(queries.join(";\n"))
+    }
+
+    fn remote_query(
+        &self,
+        part: &Part,
+        query: &RemoteQuery,
+        is_pushed: bool,
+        buckets: &[i32],
+    ) -> String {
+        let fields = &self.comparison.fields;
+        let scheme = &self.diff.plan.scheme;
+        let mut conditions = Vec::new();
+        // With a key, differing rows are also looked for outside the window.
+        if let Some(WindowFilter::Remote(window)) = &part.window
+            && !fields.has_key
+        {
+            conditions.push(window.clone());
+        }
+        if is_pushed && matches!(scheme.buckets, Buckets::Hashed(_)) {
+            let setting = |at: &usize| query.dialect.spell_as_here(&fields[*at].column(part).ty);
+            let settings = BTreeSet::from_iter(scheme.exact_key.fields.iter().filter_map(setting));
+            conditions.extend(settings.into_iter().map(|sql| Mask::NO_VALUES.condition(sql)));
+        }
+        let hashed = is_pushed.then(|| HashColumns::new(&self.comparison, scheme, part)).flatten();
+        match in_buckets(buckets.to_vec(), scheme, fields, part, hashed.as_ref()) {
+            none if none.is_empty() => conditions.extend(self.by_keys(part, query)),
+            in_buckets => conditions.extend(in_buckets),
+        }
+        query.clone().filtered(conditions).shown_whole()
+    }
+
+    /// In Concord's own SQL.
+    fn local_query(&self, part: &Part, buckets: &[i32]) -> String {
+        let is_file = part.local().is_some_and(|local| local.file().is_some());
+        let from = if is_file { quote_with('\'', &part.label) } else { part.label.clone() };
+        let mut filters = part.local().map(|local| local.filter_texts()).unwrap_or_default();
+        if let Some(ranges) = self.diff.plan.scheme.buckets.ranges() {
+            let condition = in_local_buckets(buckets, ranges, &self.comparison.fields, part);
+            filters.extend(condition.map(|condition| condition.shown().to_owned()));
+        }
+        Select { columns: vec!["*".into()], from, filters, ..Select::default() }.without_limit(&[])
+    }
+
+    /// A condition that holds in each differing row, if all of them are known.
+    fn by_keys(&self, part: &Part, query: &RemoteQuery) -> Option<Condition> {
+        let fields = &self.comparison.fields;
+        let rows = &self.diff.first_rows[part.role];
+        if self.diff.has_unlisted || rows.len() > MAX_KEYS {
+            return None;
+        }
+        // Masked fields are left out, so that the others can be shown.
+        let mut shown = fields.key.clone();
+        shown.retain(|at| !fields[*at].mask.hides());
+        let of_row = |row: &ValueRow| {
+            let holds = |at: &usize| {
+                let output = fields[*at].output(part)?;
                 let ty = &output.column.ty;
                 // Other values may be stored in another spelling.
-                let is_plain =
-                    !ty.loose || matches!(ty.kind, Kind::Text { .. } | Kind::Integer { .. });
-                dialect
-                    .holds(&output.sql, &row.values[*field], ty)
-                    .filter(|_| is_plain && !matches!(ty.kind, Kind::Float { .. }))
+                let is_plain = match ty.kind {
+                    Kind::Float { .. } => false,
+                    Kind::Text { .. } | Kind::Integer { .. } => true,
+                    _ => !ty.loose,
+                };
+                is_plain.then(|| query.dialect.holds(&output.sql, &row.values[*at], ty))?
             };
-            let tests: Vec<_> = comparison.key.iter().filter_map(holds).collect();
+            let tests: Vec<_> = shown.iter().filter_map(holds).collect();
             (!tests.is_empty()).then(|| format!("({})", tests.join(" AND ")))
         };
-        let mut conditions = rows.iter().map(condition).collect::<Option<Vec<_>>>()?;
-        conditions.dedup();
-        Some(if conditions.is_empty() {
-            "1 = 0".into()
-        } else {
-            format!("({})", conditions.join(" OR "))
-        })
+        let mut tests = rows.iter().map(of_row).collect::<Option<Vec<_>>>()?;
+        tests.dedup();
+        let sql =
+            if tests.is_empty() { "1 = 0".into() } else { format!("({})", tests.join(" OR ")) };
+        Some(fields.mask_over(&shown).condition(sql))
     }
 }

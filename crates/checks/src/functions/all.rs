@@ -1,75 +1,83 @@
-//! `reconcile_all`.
+//! `reconcile_all`: several checks of every table of two schemas or two sources.
 
 use std::sync::Arc;
 
 use async_stream::try_stream;
-use concord_error::{ErrorKind, Result};
+use concord_error::{ErrorKind, Result, error};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::check::VerdictRow;
 use super::matching::{Match, Matching};
-use super::suite::{self, Outcome};
+use super::row::result_row;
+use super::{Table, suite};
+use crate::account::{Account, Verdict};
 use crate::context::Call;
-use crate::output::{Row, Rows, row};
-use crate::verdict::{Status, Verdict};
+use crate::options::{CheckName, FunctionName};
 
-pub fn run(call: Call) -> Rows {
-    Box::pin(try_stream! {
-        let checks = suite::chosen_checks(&call.options)?;
-        let Matching { matches, parallelism } = Matching::of(&call).await?;
-        let call = Arc::new(call);
-        call.cx.run.progress.begin_many("checking tables", matches.len() as u64);
-        // Each table has a task of its own, so that it goes on, and lets go of its connections,
-        // while nobody reads the rows.
-        let start = |found| AbortOnDropHandle::new(tokio::spawn(check(Arc::clone(&call), found, checks.clone())));
-        let mut tables = futures::stream::iter(matches).map(start).buffer_unordered(parallelism).boxed();
-        while let Some(rows) = tables.try_next().await.map_err(|cause| concord_error::error!(Internal, "a check failed: {cause}"))? {
-            call.cx.run.progress.finish_one();
-            for row in rows? {
-                yield row;
-            }
-        }
-    })
+pub struct ReconcileAll;
+
+result_row! {
+    pub struct TableDetails {
+        source_rows: Option<u64>,
+        target_rows: Option<u64>,
+        duration_ms: u64,
+    }
 }
 
-async fn check(call: Arc<Call>, found: Match, checks: Vec<&'static str>) -> Result<Vec<Row>> {
-    let unchecked = |verdict: &dyn Fn(&str) -> Verdict| {
-        checks.iter().map(|check| verdict(check).into_row(found.labels())).collect()
-    };
-    let unless_skipped =
-        |option, status| if call.options.is(option, "skip") { Status::Skipped } else { status };
-    if let Some(pair) = found.saved.as_ref().filter(|_| !found.is_enabled()) {
-        return Ok(unchecked(&|check| {
-            Verdict::new(
-                check,
-                Status::Skipped,
-                None,
-                format!("Pair \"{}\" is disabled.", pair.name),
-            )
-        }));
-    }
-    if let Some(absence) = found.absence() {
-        let status = unless_skipped("unmatched_tables", Status::Fail);
-        return Ok(unchecked(&|check| Verdict::new(check, status, None, &absence)));
-    }
-    let prepared = match found.prepare(&call.cx, &call.options, "reconcile_all").await {
-        Ok(prepared) => prepared,
-        Err(error) => {
-            let status = match error.kind {
-                ErrorKind::Canceled => return Err(error),
-                // A source that is down says nothing against the pair.
-                ErrorKind::Connection | ErrorKind::Timeout | ErrorKind::Authentication => {
-                    Status::Error
+impl Table for ReconcileAll {
+    type Row = VerdictRow<TableDetails>;
+
+    fn rows(call: Call) -> BoxStream<'static, Result<Self::Row>> {
+        Box::pin(try_stream! {
+            let checks = suite::chosen_checks(&call.options)?;
+            let Matching { matches, parallelism } = Matching::find(&call).await?;
+            let call = Arc::new(call);
+            call.cx.run.progress.begin_many("checking tables", matches.len() as u64);
+            // Each table has a task of its own, so that it goes on, and lets go of its connections,
+            // while nobody reads the rows.
+            let start = |found| AbortOnDropHandle::new(tokio::spawn(check(Arc::clone(&call), found, checks.clone())));
+            let mut tables = futures::stream::iter(matches).map(start).buffer_unordered(parallelism).boxed();
+            while let Some(rows) = tables.try_next().await.map_err(|cause| error!(Internal, "a check failed: {cause}"))? {
+                call.cx.run.progress.finish_one();
+                for row in rows? {
+                    yield row;
                 }
-                _ => unless_skipped("invalid_pairs", Status::Error),
-            };
-            return Ok(unchecked(&|check| Verdict { status, ..Verdict::of_error(check, &error) }));
-        }
+            }
+        })
+    }
+}
+
+/// A row for each check of one table.
+async fn check(
+    call: Arc<Call>,
+    found: Match,
+    checks: Vec<CheckName>,
+) -> Result<Vec<VerdictRow<TableDetails>>> {
+    let unchecked = |account| {
+        let verdict = Verdict::new(account, Vec::new(), &call.options);
+        Ok(checks
+            .iter()
+            .map(|check| VerdictRow::new(check.word(), found.labels(), &verdict, None))
+            .collect())
     };
-    let row = |Outcome { verdict, rows, duration }| {
-        let [source_rows, target_rows] = rows.map_or([None; 2], |rows| rows.map(Some));
-        Verdict { further: row![source_rows, target_rows, duration.as_millis() as u64], ..verdict }
-            .into_row(found.labels())
+    if let Some(pair) = found.saved.as_ref().filter(|pair| !pair.enabled) {
+        return unchecked(Account::DisabledPair(pair.name.clone()));
+    }
+    if let Some(lone_table) = found.absence() {
+        return unchecked(lone_table);
+    }
+    let bound = match found.bind(&call.cx, &call.options, FunctionName::All).await {
+        Ok(bound) => bound,
+        Err(error) if error.kind == ErrorKind::Canceled => return Err(error),
+        Err(error) => return unchecked(Account::InvalidPair(error)),
     };
-    Ok(suite::run(&prepared, &checks).await?.into_iter().map(row).collect())
+    let row = |outcome: suite::Outcome| {
+        let [source_rows, target_rows] = outcome.rows.map_or([None; 2], |rows| rows.map(Some));
+        let duration_ms = outcome.duration.as_millis() as u64;
+        let details = TableDetails { source_rows, target_rows, duration_ms };
+        VerdictRow::new(outcome.check.word(), found.labels(), &outcome.verdict, Some(details))
+    };
+    Ok(suite::run(&bound, &checks).await?.into_iter().map(row).collect())
 }

@@ -1,119 +1,108 @@
-//! `reconcile_columns`: each column is hashed together with its key, so that values which have
-//! changed rows show.
+//! `reconcile_columns`: which columns differ. Each is hashed together with its key, so that values
+//! which have changed rows show.
 
 use std::sync::Arc;
 
-use concord_canon::{SOURCE, TARGET};
+use concord_canon::{Role, SOURCE, TARGET};
 use concord_error::Result;
-use concord_report::Evidence;
 
-use crate::aggregate::{Statistic, measure};
-use crate::content::{Content, Shape, Want};
-use crate::output::{MASK, row};
-use crate::plan::{Prepared, Use};
-use crate::verdict::{Status, Verdict};
+use super::check::{Check, Checked, Entry};
+use super::row::result_row;
+use crate::account::{Account, ColumnClass};
+use crate::bind::{Bound, Field, KeyOrigin, Shown, Use};
+use crate::content::Content;
+use crate::diff::Want;
+use crate::note::Note;
+use crate::options::CheckName;
+use crate::read::{FieldSet, Statistic};
+use crate::stats::measure;
 
-pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
-    Ok(run(prepared).await?.0)
-}
+pub struct ColumnsCheck;
 
-/// Also gives each side's rows.
-pub async fn run(prepared: &Prepared) -> Result<(Vec<Verdict>, [u64; 2])> {
-    let comparison = Arc::new(prepared.whole_rows()?);
-    let key = if comparison.has_key { comparison.key.clone() } else { Vec::new() };
-    let with_key = |field: usize| {
-        key.iter().copied().chain((!key.contains(&field)).then_some(field)).collect()
-    };
-    let mut statistics: Vec<_> = (0..comparison.fields.len())
-        .map(|at| Statistic::Checksum(Shape::new(&comparison, with_key(at))))
-        .collect();
-    statistics.push(Statistic::Rows);
-    let measured = measure(&comparison, &statistics).await?;
-    let rows =
-        [SOURCE, TARGET].map(|side| measured.figure(side, 0, statistics.len() - 1).count as u64);
-
-    let mut verdicts = Vec::new();
-    for (index, field) in comparison.fields.iter().enumerate() {
-        let sums = [SOURCE, TARGET].map(|side| measured.figure(side, 0, index).count);
-        let mut notes = measured.notes.clone();
-        let mut status = Status::of(sums[SOURCE] == sums[TARGET] && rows[SOURCE] == rows[TARGET]);
-        if status == Status::Fail
-            && rows[SOURCE] == rows[TARGET]
-            && (measured.inexact[index] || field.rule.needs_values())
-        {
-            status = confirm(prepared, field.columns).await?;
-            notes.push(
-                "the hashes could not settle it, so the column was compared row by row".into(),
-            );
-        }
-        notes.extend(
-            key.is_empty()
-                .then(|| "there is no key, so values that have changed rows do not show".into()),
-        );
-        notes.extend((!key.is_empty() && prepared.key_origin == "given" && !is_unique(prepared)).then(|| {
-            "no index makes the key unique, so values that have changed rows under one key do not show".into()
-        }));
-        let summary = match status {
-            Status::Pass => format!("{} holds the same values.", field.name),
-            Status::Error => format!(
-                "{} may differ: egress = 'hashes' kept its rule from being applied.",
-                field.name
-            ),
-            _ if rows[SOURCE] != rows[TARGET] => {
-                format!("{} differs, as the number of rows does.", field.name)
-            }
-            _ => format!("{} differs.", field.name),
-        };
-        // The hash of one row, or of a few, would give a value away.
-        let [source, target] =
-            sums.map(|sum| if field.masked { MASK.into() } else { sum.to_string() });
-        let mut verdict =
-            Verdict::new("columns", status, Some((status != Status::Pass).into()), summary);
-        verdict.require_rows(rows[SOURCE], &prepared.options);
-        verdicts.push(Verdict {
-            notes,
-            further: row![field.name.as_str(), source, target],
-            ..verdict
-        });
+result_row! {
+    #[derive(Default)]
+    pub struct ColumnDetails {
+        column_name: String,
+        source_hash: Shown,
+        target_hash: Shown,
     }
-    verdicts.extend(comparison.unpartnered.iter().map(|name| lost("columns", name)));
-    let [source_rows, target_rows] = rows.map(Some);
-    prepared.cx.record(Evidence {
-        source_rows,
-        target_rows,
-        snapshots: measured.snapshots,
-        ..prepared.evidence("columns")
-    });
-    Ok((verdicts, rows))
 }
 
-fn is_unique(prepared: &Prepared) -> bool {
-    prepared.sides.iter().any(|side| {
-        let column = |pair: &usize| side.column(prepared.columns.pairs[*pair].columns[side.role]);
-        let in_key = |name: &String| prepared.key.iter().any(|pair| column(pair).name == *name);
-        side.indexes().iter().any(|index| index.unique && index.columns.iter().all(in_key))
-    })
+impl Check for ColumnsCheck {
+    type Details = ColumnDetails;
+
+    async fn run(bound: &Bound) -> Result<Checked<ColumnDetails>> {
+        let comparison = Arc::new(bound.whole_rows()?);
+        let fields = &comparison.fields;
+        let key = if fields.has_key { &fields.key[..] } else { &[] };
+        let with_key = |field| {
+            [key, if key.contains(&field) { &[] } else { std::slice::from_ref(&field) }].concat()
+        };
+        let mut statistics = vec![Statistic::Rows];
+        for field in 0..fields.len() {
+            statistics.push(Statistic::Checksum(FieldSet::new(&comparison, with_key(field))));
+        }
+        let measured = measure(&comparison, &statistics).await?;
+        let rows = measured.coverage.rows.unwrap_or_default();
+
+        let mut entries = Vec::new();
+        for (field, checksum) in fields.iter().zip(1..) {
+            let sums = Role::BOTH.map(|role| measured.figures[role].get(0, checksum).count);
+            let mut notes = Vec::new();
+            let class = if rows[SOURCE] != rows[TARGET] {
+                ColumnClass::DifferentRowCounts
+            } else if sums[SOURCE] == sums[TARGET] {
+                ColumnClass::Equal
+            } else if measured.is_exact[checksum] && !field.rule.needs_values() {
+                ColumnClass::Different
+            } else {
+                notes.push(Note::ComparedRowByRow);
+                compare_row_by_row(bound, field).await?
+            };
+            notes.extend(key_note(bound));
+            // The hash of one row, or of a few, would give a value away.
+            let [source_hash, target_hash] =
+                sums.map(|sum| field.mask.show_derived(|| Some(sum.to_string())));
+            let details =
+                ColumnDetails { column_name: field.name.clone(), source_hash, target_hash };
+            let account = Account::ColumnValues { name: field.name.clone(), class };
+            entries.push(Entry { notes, ..Entry::new(account, details) });
+        }
+        Ok(Checked::new(CheckName::Columns.word(), entries, measured.coverage))
+    }
+
+    fn lost_column(name: &str) -> Option<ColumnDetails> {
+        Some(ColumnDetails { column_name: name.into(), ..ColumnDetails::default() })
+    }
+}
+
+/// Says so if values can change rows without changing their column's hash.
+fn key_note(bound: &Bound) -> Option<Note> {
+    let is_unique = || {
+        bound.sides.iter().any(|side| {
+            let column = |pair: &usize| side.column(bound.columns.pairs[*pair].columns[side.role]);
+            let in_key =
+                |name: &String| bound.key.pairs.iter().any(|pair| column(pair).name == *name);
+            side.indexes().iter().any(|index| index.unique && index.columns.iter().all(in_key))
+        })
+    };
+    match bound.key.origin {
+        KeyOrigin::None => Some(Note::NoKeyForColumns),
+        KeyOrigin::Given if !is_unique() => Some(Note::KeyNotUnique),
+        _ => None,
+    }
 }
 
 /// A content check of one column.
-async fn confirm(prepared: &Prepared, columns: [usize; 2]) -> Result<Status> {
-    let pair =
-        Vec::from_iter(prepared.columns.pairs.iter().position(|pair| pair.columns == columns));
-    let mut content =
-        Content::run(prepared.compare(&prepared.key, &pair, Use::Value)?, Want::Keys(0)).await?;
-    content.drain().await?;
-    let total = content.total();
-    Ok(match total.differences() {
-        0 => Status::Pass,
-        differences if differences == total.doubtful => Status::Error,
-        _ => Status::Fail,
+async fn compare_row_by_row(bound: &Bound, field: &Field) -> Result<ColumnClass> {
+    let pair = bound.columns.pairs.iter().position(|pair| pair.columns == field.columns);
+    let comparison = bound.compare(&bound.key.pairs, pair.as_slice(), Use::Value)?;
+    let mut diff = Content::run(comparison, Want::Keys(0)).await?.diff;
+    diff.drain().await?;
+    let rows = diff.total();
+    Ok(match rows.differences() {
+        0 => ColumnClass::Equal,
+        differences if differences == rows.unsettled => ColumnClass::Unsettled,
+        _ => ColumnClass::Different,
     })
-}
-
-/// The verdict on a source column that has no partner.
-pub fn lost(check: &str, name: &str) -> Verdict {
-    Verdict {
-        further: row![name],
-        ..Verdict::new(check, Status::Fail, Some(1), format!("{name} is not in the target."))
-    }
 }

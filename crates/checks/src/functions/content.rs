@@ -1,205 +1,160 @@
-//! `reconcile_content` and `reconcile_keys`.
+//! `reconcile_content` and `reconcile_keys`: how many rows are missing, extra or changed.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use concord_canon::{SOURCE, TARGET};
 use concord_error::Result;
-use concord_report::Evidence;
+use concord_report::{Evidence, RowAccount};
 
-use super::explain::Findings;
-use crate::content::{Content, Tally, Want, WholeRows};
-use crate::output::{counted, grouped, quoted_list, row};
-use crate::plan::{Comparison, Prepared, Use};
-use crate::verdict::{Status, Threshold, Verdict, percent};
+use super::check::{Check, Checked, Entry};
+use super::row::result_row;
+use crate::account::{Account, BucketCounts};
+use crate::bind::{Bound, Comparison, Shown, Use};
+use crate::content::{Content, Findings, WholeRows};
+use crate::diff::Want;
+use crate::note::Note;
+use crate::options::CheckName;
+use crate::stats::percent;
 
 /// A report's findings are drawn from this many differing rows.
-const MOST_EXPLAINED_ROWS: usize = 50_000;
+const MAX_EXPLAINED_ROWS: usize = 50_000;
 
-pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
-    Ok(run(prepared, "content", prepared.whole_rows()?).await?.0)
+pub struct ContentCheck;
+pub struct KeysCheck;
+
+result_row! {
+    pub struct ContentDetails {
+        group_key: Shown,
+        key_columns: Option<String>,
+        source_rows: u64,
+        target_rows: u64,
+        missing: u64,
+        extra: u64,
+        changed: u64,
+        accepted: u64,
+        in_flight: u64,
+        difference_percent: f64,
+        changed_upper_bound: u64,
+        exact: bool,
+        buckets: u64,
+        presence_buckets: u64,
+        content_buckets: u64,
+        percent_clean: f64,
+        severity: &'static str,
+        source_drilldown_sql: Option<String>,
+        target_drilldown_sql: Option<String>,
+        values_read: u64,
+        duration_ms: u64,
+    }
 }
 
-pub async fn check_keys(prepared: &Prepared) -> Result<Vec<Verdict>> {
-    Ok(run(prepared, "keys", keys_only(prepared)?).await?.0)
+impl Check for ContentCheck {
+    type Details = ContentDetails;
+
+    async fn run(bound: &Bound) -> Result<Checked<ContentDetails>> {
+        check(CheckName::Content, bound.whole_rows()?).await
+    }
 }
 
-pub fn keys_only(prepared: &Prepared) -> Result<Comparison> {
-    prepared.require_key("a check of keys")?;
-    prepared.compare(&prepared.key, &[], Use::Value)
+impl Check for KeysCheck {
+    type Details = ContentDetails;
+
+    async fn run(bound: &Bound) -> Result<Checked<ContentDetails>> {
+        bound.require_key("a check of keys")?;
+        check(CheckName::Keys, bound.compare(&bound.key.pairs, &[], Use::Value)?).await
+    }
 }
 
-/// A verdict for each group, and the totals of all.
-pub async fn run(
-    prepared: &Prepared,
-    check: &str,
-    comparison: Comparison,
-) -> Result<(Vec<Verdict>, Tally)> {
-    let (started, run) = (Instant::now(), &prepared.cx.run);
-    let to_keep = run.differences_to_keep;
-    let want = if run.keep_cells {
-        Want::Rows(to_keep.max(MOST_EXPLAINED_ROWS))
-    } else {
-        Want::Keys(to_keep)
+/// Has an entry for each group.
+async fn check(name: CheckName, comparison: Comparison) -> Result<Checked<ContentDetails>> {
+    let started = Instant::now();
+    let run = &comparison.cx.run;
+    let want = match run.keep_cells {
+        true => Want::Rows(run.differences_to_keep.max(MAX_EXPLAINED_ROWS)),
+        false => Want::Keys(run.differences_to_keep),
     };
     let mut content = Content::run(comparison, want).await?;
-    let evidence = gather(&mut content, prepared.evidence(check)).await?;
-    let total = content.total();
-    prepared.cx.record(Evidence {
-        source_rows: Some(total.rows[SOURCE]),
-        target_rows: Some(total.rows[TARGET]),
-        ..evidence
-    });
-
-    let mut groups = content.scheme.groups.in_order();
-    if groups.is_empty() {
-        groups.push((0, None));
-    }
-    let verdict = |(group, group_key)| {
-        let mut verdict = of_group(&content, check, group, group_key);
-        verdict.require_rows(total.rows[SOURCE], &prepared.options);
-        verdict.further.extend(row![content.values_read, started.elapsed().as_millis() as u64]);
-        verdict
-    };
-    Ok((groups.into_iter().map(verdict).collect(), total))
+    let kept = keep_differences(&mut content).await?;
+    let groups = content.groups().in_order().into_iter();
+    let entries = groups.map(|(group, key)| entry(&content, group, key, started)).collect();
+    Ok(Checked { name: name.word(), entries, coverage: content.coverage(), kept })
 }
 
-/// Completes the counts, keeping what the run asks for of the differences.
-async fn gather(content: &mut Content, mut evidence: Evidence) -> Result<Evidence> {
-    let comparison = std::sync::Arc::clone(&content.scheme.comparison);
-    let (run, kept) = (&comparison.cx.run, &mut evidence.differences);
-    let (to_keep, mut findings) = (run.differences_to_keep, Findings::default());
-    kept.extend(content.samples.iter().take(to_keep + 1).map(|sample| sample.outline(&comparison)));
+/// Completes the accounts, and keeps of the differences what the statement has asked for.
+async fn keep_differences(content: &mut Content) -> Result<Evidence> {
+    let fields = Arc::clone(&content.comparison.fields);
+    let run = Arc::clone(&content.comparison.cx.run);
+    // One more than is wanted shows that there are more.
+    let limit = run.differences_to_keep;
+    let samples = content.diff.samples.iter().take(limit + 1);
+    let mut kept: Vec<_> =
+        samples.flat_map(|sample| sample.outline(&fields).entries(&fields)).collect();
+    let mut findings = Findings::default();
     let mut whole_rows = WholeRows::default();
-    while let Some(difference) = content.next().await? {
-        if run.keep_rows && kept.len() < to_keep {
-            whole_rows.add(&comparison, &difference, kept.len());
+    while let Some(difference) = content.diff.next().await? {
+        if run.keep_rows && kept.len() < limit {
+            whole_rows.add(&fields, &difference, kept.len());
         }
-        if run.keep_cells {
-            let cells = findings.add(&comparison, &difference);
-            kept.extend(cells.into_iter().take((to_keep + 1).saturating_sub(kept.len())));
-        } else if kept.len() <= to_keep {
-            kept.push(difference.outline(&comparison));
+        let described = run.keep_cells.then(|| findings.add(&fields, &difference));
+        if kept.len() <= limit {
+            kept.extend(described.unwrap_or_else(|| difference.outline(&fields)).entries(&fields));
         }
     }
-    evidence.more_differences = kept.len() > to_keep || content.has_unlisted;
-    kept.truncate(to_keep);
-    evidence.findings = findings.finish(content);
+    let more_differences = kept.len() > limit || content.diff.has_unlisted;
+    kept.truncate(limit);
+    let findings = findings.finish(content);
+    if content.diff.has_unlisted && !findings.is_empty() {
+        content.diff.notes.push(Note::FindingsOfFirst { rows: MAX_EXPLAINED_ROWS });
+    }
+    let mut evidence =
+        Evidence { differences: kept, more_differences, findings, ..Evidence::default() };
     if run.keep_cells {
-        evidence.columns = comparison.fields.iter().map(|field| field.name.clone()).collect();
-        (evidence.map, evidence.whole_rows) = (Some(content.map()), whole_rows.rows);
+        evidence.columns = fields.names(&fields.positions());
+        evidence.map = Some(content.map());
+        evidence.whole_rows = whole_rows.rows;
     }
-    if content.has_unlisted && !evidence.findings.is_empty() {
-        content.notes.push(format!(
-            "the findings are of the first {} differing rows",
-            grouped(MOST_EXPLAINED_ROWS)
-        ));
-    }
-    Ok(Evidence { snapshots: content.snapshots.clone(), ..evidence })
+    Ok(evidence)
 }
 
-fn of_group(content: &Content, check: &str, group: u32, group_key: Option<String>) -> Verdict {
-    let comparison = &content.scheme.comparison;
-    let (mut total, mut differing, mut buckets) = (Tally::default(), Vec::new(), 0_u64);
-    let (mut presence_buckets, mut upper_bound) = (0_u64, 0);
-    for (bucket, tally) in content.cells_of(group) {
-        total.add(tally);
-        buckets += u64::from(tally.rows != [0; 2] || tally.differences() > 0);
-        if tally.differences() > 0 {
-            differing.push(bucket);
-            presence_buckets += u64::from(tally.missing + tally.extra > 0);
-            upper_bound += tally.rows[SOURCE].max(tally.rows[TARGET]).max(tally.changed);
-        }
+fn entry(
+    content: &Content,
+    group: u32,
+    group_key: Shown,
+    started: Instant,
+) -> Entry<ContentDetails> {
+    let fields = &content.comparison.fields;
+    let mut rows = RowAccount::default();
+    let mut buckets = BucketCounts::default();
+    let mut differing = Vec::new();
+    for (bucket, account) in content.diff.buckets_of(group) {
+        rows += *account;
+        buckets.add(account);
+        differing.extend((account.differences() > 0).then_some(bucket));
     }
-    let (differences, content_buckets) =
-        (total.differences(), differing.len() as u64 - presence_buckets);
-    let clean = buckets - differing.len() as u64;
-    let (percent_clean, severity) = cleanliness(clean, buckets);
-
-    let threshold = Threshold::of(&comparison.options);
-    // A threshold with `=` can be met between the two ends.
-    let outcomes = || {
-        (differences - total.doubtful..=differences)
-            .map(|count| threshold.passes_count(count, total.rows[SOURCE]))
-    };
-    let passes = threshold.passes_count(differences, total.rows[SOURCE]);
-    let status =
-        if outcomes().any(|other| other != passes) { Status::Error } else { Status::of(passes) };
-    let mut summary = match differences {
-        0 if total.accepted + total.in_flight == 0 && total.rows[SOURCE] == total.rows[TARGET] => {
-            format!(
-                "100% of buckets are identical; both sides hold the same {}.",
-                counted(total.rows[SOURCE], "row")
-            )
-        }
-        0 => "100% of buckets are identical; no row differs.".to_owned(),
-        _ => format!(
-            "{percent_clean}% of buckets are identical; {} {} presence drift, {} content drift: {} missing, {} extra, {} changed.",
-            grouped(presence_buckets),
-            if presence_buckets == 1 { "has" } else { "have" },
-            grouped(content_buckets),
-            counted(total.missing, "row"),
-            grouped(total.extra),
-            grouped(total.changed),
-        ),
-    };
-    for (count, what) in
-        [(total.accepted, "accepted"), (total.in_flight, "in flight"), (total.doubtful, "in doubt")]
-    {
-        summary.extend((count > 0).then(|| format!(" {} {what}.", counted(count, "difference"))));
-    }
-    let mut verdict = Verdict::new(check, status, Some(differences), summary);
-    verdict.notes.clone_from(&content.notes);
-    if !comparison.has_key {
-        verdict
-            .notes
-            .push("there is no key, so a changed row counts as one missing and one extra".into());
-    }
-    if total.doubtful > 0 {
-        verdict.notes.push("egress = 'hashes' kept the rules that need values from being applied to the rows in doubt".into());
-    }
-    fail_for_unpartnered(&mut verdict, &comparison.unpartnered);
-    verdict.further = row![
+    let details = ContentDetails {
         group_key,
-        comparison.key_names(),
-        total.rows[SOURCE],
-        total.rows[TARGET],
-        total.missing,
-        total.extra,
-        total.changed,
-        total.accepted,
-        total.in_flight,
-        percent(&differences.into(), &total.rows[SOURCE].into()),
-        upper_bound,
-        total.doubtful == 0,
-        buckets,
-        presence_buckets,
-        content_buckets,
-        percent_clean,
-        severity,
-        content.drilldown(SOURCE, &differing),
-        content.drilldown(TARGET, &differing),
-    ];
-    verdict
-}
-
-pub fn fail_for_unpartnered(verdict: &mut Verdict, columns: &[String]) {
-    if !columns.is_empty() {
-        let names = quoted_list(columns.iter().map(String::as_str));
-        verdict.fail(&format!("The target has no column for {names}."));
-        verdict.notes.push(format!("not compared, being in the source only: {names}; name them in mapping or ignore_columns"));
-    }
-}
-
-/// The percentage of clean buckets to two decimals, never rounded up to 100, and the severity.
-fn cleanliness(clean: u64, buckets: u64) -> (f64, &'static str) {
-    if clean == buckets {
-        return (100.0, "identical");
-    }
-    let hundredths = (clean as f64 * 10_000.0 / buckets as f64).round().min(9_999.0);
-    let severity = match clean * 100 / buckets {
-        99.. => "trace",
-        95.. => "meaningful",
-        _ => "significant",
+        key_columns: fields.key_names(),
+        source_rows: rows.rows[SOURCE],
+        target_rows: rows.rows[TARGET],
+        missing: rows.missing,
+        extra: rows.extra,
+        changed: rows.changed,
+        accepted: rows.accepted,
+        in_flight: rows.in_flight,
+        difference_percent: percent(&rows.differences().into(), &rows.rows[SOURCE].into()),
+        changed_upper_bound: buckets.rows_at_risk,
+        exact: rows.unsettled == 0,
+        buckets: buckets.all,
+        presence_buckets: buckets.presence_drift,
+        content_buckets: buckets.content_drift,
+        percent_clean: buckets.percent_clean(),
+        severity: buckets.severity(),
+        source_drilldown_sql: content.drilldown(SOURCE, &differing),
+        target_drilldown_sql: content.drilldown(TARGET, &differing),
+        values_read: content.values_read(),
+        duration_ms: started.elapsed().as_millis() as u64,
     };
-    (hundredths / 100.0, severity)
+    let notes = Vec::from_iter((!fields.has_key).then_some(Note::NoKey));
+    Entry { notes, ..Entry::new(Account::Rows(rows, buckets), details) }
 }

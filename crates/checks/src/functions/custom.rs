@@ -1,203 +1,187 @@
 //! `reconcile_metric` with `metric => 'custom'`: a number that the user's own SQL gives on each side.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use concord_canon::{ColumnType, Form, Kind, Reading, SOURCE, TARGET, Value};
-use concord_connectors::Batches;
-use concord_dialects::{Select, user_sql};
+use concord_canon::{Form, Kind, PerSide, Reading, Role, SOURCE, TARGET, Value};
+use concord_dialects::user_sql;
 use concord_error::{Result, error};
-use concord_federation::{Output, RemoteQuery};
-use concord_report::Evidence;
+use concord_federation::{Abilities, Output, RemoteQuery};
 use futures::TryStreamExt;
 
-use super::measure::Judged;
-use crate::groups::Groups;
-use crate::plan::{Comparison, Prepared, Use};
-use crate::side::{Access, Part, cells_of, describe};
-use crate::verdict::{Threshold, Verdict};
+use crate::bind::{Bound, Coverage, Fields, Mask, Shown, Use};
+use crate::note::Note;
+use crate::options::{MIN_ROWS, OptionName, SOURCE_SQL, TARGET_SQL};
+use crate::read::{Groups, Reach, group_outputs};
+use crate::side::{Part, PinnedPart, PinnedSide, cells_of};
+use crate::stats::FigurePair;
 
-const OPTIONS: [&str; 2] = ["source_sql", "target_sql"];
+const SQL_OPTIONS: PerSide<OptionName> = [SOURCE_SQL.name, TARGET_SQL.name];
 
 /// How one side's number is got.
-enum Recipe<'a> {
-    Aggregate(&'a RemoteQuery, Output),
+enum UserSql<'a> {
+    /// An aggregate that the source works out over the side's rows.
+    Aggregate(Output),
+    /// A whole query.
     Query(Box<RemoteQuery>),
+    /// An aggregate in Concord's own SQL.
     Local(&'a str),
 }
 
-pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
+/// The two numbers of each group, after its `group_key`.
+pub async fn measure(bound: &Bound) -> Result<(Vec<(Shown, FigurePair)>, Coverage)> {
     // Nothing shows that a user's SQL gives a sum rather than a value.
-    prepared.require_values("a custom metric")?;
-    if prepared.options.has("min_rows") {
+    bound.require_values("a custom metric")?;
+    if bound.options.has(MIN_ROWS) {
         return Err(error!(
             InvalidArgument,
             "a custom metric counts no rows, so it takes no min_rows"
         ));
     }
-    let comparison = Arc::new(prepared.compare(&[], &[], Use::Figure)?);
-    let (groups, mut notes, mut recipes) =
-        (Groups::new(&comparison), comparison.notes.clone(), Vec::new());
-    for (side, option) in prepared.sides.iter().zip(OPTIONS) {
-        let text = prepared
-            .options
-            .text(option)
-            .ok_or_else(|| error!(InvalidArgument, "metric 'custom' needs {option}"))?;
-        let recipe = match &side.parts[..] {
-            [part] => recipe(&comparison, part, text, option).await,
+    let comparison = bound.compare(&[], &[], Use::Figure)?;
+    let fields = &comparison.fields;
+    let mut notes = Vec::new();
+    let mut user_sql = Vec::new();
+    for side in &bound.sides {
+        let option = SQL_OPTIONS[side.role];
+        let text = bound.options.written(option).first();
+        let text = text.ok_or_else(|| error!(InvalidArgument, "metric 'custom' needs {option}"))?;
+        let sql = match &side.parts[..] {
+            [part] => UserSql::new(text, fields, part).await,
             _ => Err(error!(Unsupported, "a custom metric cannot be added up over shards")),
         };
-        recipes.push(recipe.map_err(|error| side.blame(error))?);
-        let is_narrowed = side.parts[0].window.is_some()
-            || side.parts[0].remote().is_some_and(|query| !query.filters.is_empty());
-        if is_narrowed && matches!(recipes.last(), Some(Recipe::Query(_))) {
-            notes.push(format!(
-                "{option} is a whole query, so the filter and the window do not apply to it"
-            ));
+        let sql = sql.map_err(|error| side.in_error(error))?;
+        let part = &side.parts[0];
+        let is_narrowed =
+            part.window.is_some() || part.remote().is_some_and(|query| !query.filters.is_empty());
+        if is_narrowed && matches!(sql, UserSql::Query(_)) {
+            notes.push(Note::FilterDoesNotApply(option));
         }
+        user_sql.push(sql);
     }
-    let accesses = comparison.pin().await?;
-    let of_side = |side: usize| numbers(&comparison, &groups, &accesses[side], &recipes[side]);
-    let (source, target) = futures::try_join!(of_side(SOURCE), of_side(TARGET))?;
-    prepared.cx.record(Evidence {
-        snapshots: accesses.iter().flat_map(Access::snapshots).collect(),
-        ..prepared.evidence("custom")
-    });
-    Access::release(accesses).await;
 
+    let groups = Groups::new(fields);
+    let mut sides = comparison.pin().await?;
+    let of_side =
+        |role: Role| user_sql[role as usize].numbers(&sides[role].parts[0], fields, &groups);
+    let numbers: PerSide<_> = futures::try_join!(of_side(SOURCE), of_side(TARGET))?.into();
+    let snapshots = sides.iter().flat_map(PinnedSide::snapshots).collect();
+    for side in &mut sides {
+        side.release().await;
+    }
+    let mask = mask_of_named_columns(bound);
     let of_group = |(group, key)| {
         let values =
-            [&source, &target].map(|numbers| numbers.get(&group).cloned().unwrap_or(Value::Null));
-        let of_floats = values.iter().any(|value| matches!(value, Value::Float { .. }));
-        let mut judged = Judged::new(&values, of_floats, &Threshold::of(&prepared.options));
-        if names_a_masked_column(prepared) {
-            judged.mask();
-        }
-        Verdict {
-            notes: notes.clone(),
-            ..super::metric::verdict(prepared, "custom", "custom metric", key, &judged)
-        }
+            numbers.each_ref().map(|side| side.get(&group).cloned().unwrap_or(Value::Null));
+        let has_floats = values.iter().any(|value| matches!(value, Value::Float { .. }));
+        (key, FigurePair::new(&values, has_floats, mask))
     };
-    Ok(groups.in_order().into_iter().map(of_group).collect())
+    Ok((
+        groups.in_order().into_iter().map(of_group).collect(),
+        comparison.coverage(None, snapshots, notes),
+    ))
 }
 
-fn names_a_masked_column(prepared: &Prepared) -> bool {
-    let sql = OPTIONS.map(|option| prepared.options.list(option).concat()).concat().to_lowercase();
-    prepared.sides.iter().zip(&prepared.columns.masked).any(|(side, masked)| {
-        let mut columns = side.columns().zip(masked);
-        columns.any(|(column, is_masked)| *is_masked && sql.contains(&column.name.to_lowercase()))
-    })
+/// The mask of all the columns whose names occur in the user's SQL.
+fn mask_of_named_columns(bound: &Bound) -> Mask {
+    let sql =
+        SQL_OPTIONS.map(|option| bound.options.written(option).concat()).concat().to_lowercase();
+    let columns =
+        bound.sides.iter().flat_map(|side| side.columns().zip(&bound.columns.masks[side.role]));
+    columns
+        .filter(|(column, _)| sql.contains(&column.name.to_lowercase()))
+        .map(|(_, mask)| *mask)
+        .collect()
 }
 
-async fn recipe<'a>(
-    comparison: &Comparison,
-    part: &'a Part,
-    text: &'a str,
-    option: &str,
-) -> Result<Recipe<'a>> {
-    let first_word = text.split_whitespace().next().unwrap_or_default().to_lowercase();
-    let is_query = ["select", "with"].contains(&first_word.as_str());
-    let unsupported = |what: &str| Err(error!(Unsupported, "{option} {what}"));
-    match (part.remote(), is_query) {
-        (_, true) if !comparison.groups.is_empty() => {
-            unsupported("must be an aggregate, not a SELECT, to go with group_by")
-        }
-        (None, true) => unsupported(
-            "must be an aggregate, not a SELECT, on a file or on a view that no one source can run",
-        ),
-        (Some(query), true) => {
-            let derived = query
-                .source
-                .derived_table(&user_sql::query(&*query.dialect, text, option)?)
-                .await?;
-            if derived.outputs.len() != 1 {
-                return Err(error!(
-                    InvalidArgument,
-                    "{option} gives {} columns, not one",
-                    derived.outputs.len()
-                ));
+impl<'a> UserSql<'a> {
+    async fn new(text: &'a str, fields: &Fields, part: &Part) -> Result<Self> {
+        let option = SQL_OPTIONS[part.role].as_str();
+        let first_word = text.split_whitespace().next().unwrap_or_default().to_lowercase();
+        let is_query = ["select", "with"].contains(&first_word.as_str());
+        let unsupported = |what: &str| Err(error!(Unsupported, "{option} {what}"));
+        match (part.remote(), is_query) {
+            (_, true) if !fields.groups.is_empty() => {
+                unsupported("must be an aggregate, not a SELECT, to go with group_by")
             }
-            Ok(Recipe::Query(Box::new(derived)))
-        }
-        _ if part.window.is_some() && part.pushable().is_none() => {
-            unsupported("cannot be kept to this window")
-        }
-        (Some(query), false) => {
-            let sql = user_sql::expression(&*query.dialect, text, option)?.sql;
-            Ok(Recipe::Aggregate(
-                query,
-                Output { column: describe(query, &sql).await?, sql, is_summary: false },
-            ))
-        }
-        (None, false) => Ok(Recipe::Local(text)),
-    }
-}
-
-async fn numbers(
-    comparison: &Comparison,
-    groups: &Groups,
-    access: &Access,
-    recipe: &Recipe<'_>,
-) -> Result<BTreeMap<u32, Value<'static>>> {
-    let (side, part) = (access.side.role, &access.side.parts[0]);
-    let wrong = |what: &str| access.side.blame(error!(InvalidArgument, "{} {what}", OPTIONS[side]));
-    let group_columns: Vec<_> = comparison
-        .columns_of(&comparison.groups, side)
-        .into_iter()
-        .map(|at| part.column(at))
-        .collect();
-    let (mut batches, ty): (Batches<'static>, ColumnType) = match (recipe, part.local()) {
-        (Recipe::Aggregate(query, output), _) => {
-            let mut select = access.select(0, query);
-            select.columns = groups
-                .sql(side, part, query, true)
-                .ok_or_else(|| wrong("cannot be grouped exactly"))?;
-            select.grouped_columns = select.columns.len();
-            select.columns.push(output.read(&*query.dialect));
-            (access.query(query, &select), output.column.ty.clone())
-        }
-        (Recipe::Query(query), _) => {
-            let columns = vec![query.outputs[0].read(&*query.dialect)];
-            (
-                access.query(
-                    query,
-                    &Select { columns, from: query.from.clone(), ..Select::default() },
-                ),
-                query.outputs[0].column.ty.clone(),
-            )
-        }
-        (Recipe::Local(text), Some(local))
-            if !access.cx.rehearses(|| format!("{} is read here", part.label)) =>
-        {
-            let names: Vec<_> = group_columns.iter().map(|column| column.name.clone()).collect();
-            local
-                .aggregate(&access.cx, &access.pinned, text, &names)
-                .await
-                .map_err(|error| access.side.blame(error))?
-        }
-        (Recipe::Local(_), _) => return Ok(BTreeMap::new()),
-    };
-    let is_float = matches!(ty.kind, Kind::Float { .. });
-    let (reading, mut numbers) = (
-        Reading::plain(ty.clone(), if is_float { Form::of(ty.kind) } else { Form::Number }),
-        BTreeMap::new(),
-    );
-    while let Some(batch) = batches.try_next().await? {
-        let columns = cells_of(&batch)?;
-        for row in 0..batch.num_rows() {
-            let group = groups.number(side, |at| columns[at].value(row, &group_columns[at].ty));
-            let number = reading.read(columns[columns.len() - 1].value(row, &ty)).into_owned();
-            if number != Value::Null && number.as_number().is_none() {
-                return Err(wrong("does not give a number"));
+            (None, true) => unsupported(
+                "must be an aggregate, not a SELECT, on a file or on a view that no one source can run",
+            ),
+            (Some(query), true) => {
+                let checked = user_sql::query(&*query.dialect, text, option)?;
+                let derived = query.source.derived_table(&checked).await?;
+                match derived.outputs.len() {
+                    1 => Ok(Self::Query(Box::new(derived))),
+                    count => {
+                        Err(error!(InvalidArgument, "{option} gives {count} columns, not one"))
+                    }
+                }
             }
-            if numbers.insert(group, number).is_some() {
-                return Err(wrong("gives more than one row"));
+            _ if part.window.is_some() && part.pushable().is_none() => {
+                unsupported("cannot be kept to this window")
             }
+            (Some(query), false) => {
+                let sql = user_sql::expression(&*query.dialect, text, option)?.sql;
+                Ok(Self::Aggregate(Output::values(query.describe(&sql).await?, sql)))
+            }
+            (None, false) => Ok(Self::Local(text)),
         }
     }
-    if numbers.is_empty() && comparison.groups.is_empty() {
-        Err(wrong("gives no row"))
-    } else {
-        Ok(numbers)
+
+    /// Runs it, and gives the number of each group.
+    async fn numbers(
+        &self,
+        table: &PinnedPart,
+        fields: &Fields,
+        groups: &Groups,
+    ) -> Result<BTreeMap<u32, Value<'static>>> {
+        let part = &table.part;
+        let wrong = |what: &str| {
+            table.side.in_error(error!(InvalidArgument, "{} {what}", SQL_OPTIONS[part.role]))
+        };
+        let group_columns: Vec<_> =
+            fields.groups.iter().map(|at| fields[*at].column(part)).collect();
+        let started = match (self, table.query(Reach::Window), part.local()) {
+            (Self::Aggregate(output), Some(rows), _) => {
+                let grouped = group_outputs(fields, part, Abilities::new(&*rows.dialect, true));
+                let grouped = grouped.ok_or_else(|| wrong("cannot be grouped exactly"))?;
+                Some((
+                    table.run(&rows.aggregating(grouped, vec![output.clone()])),
+                    output.column.ty.clone(),
+                ))
+            }
+            (Self::Query(query), ..) => {
+                Some((table.run(query), query.outputs[0].column.ty.clone()))
+            }
+            (Self::Local(text), _, Some(local)) => {
+                let names: Vec<_> =
+                    group_columns.iter().map(|column| column.name.clone()).collect();
+                table.local_aggregate(local, text, &names).await?
+            }
+            _ => None,
+        };
+        let mut numbers = BTreeMap::new();
+        let Some((mut batches, ty)) = started else { return Ok(numbers) };
+        let form =
+            if matches!(ty.kind, Kind::Float { .. }) { Form::of(ty.kind) } else { Form::Number };
+        let reading = Reading::plain(ty.clone(), form);
+        while let Some(batch) = batches.try_next().await? {
+            let columns = cells_of(&batch)?;
+            for row in 0..batch.num_rows() {
+                let group =
+                    groups.number(part.role, |at| columns[at].value(row, &group_columns[at].ty));
+                let number = reading.read(columns[columns.len() - 1].value(row, &ty)).into_owned();
+                if number != Value::Null && number.as_number().is_none() {
+                    return Err(wrong("does not give a number"));
+                }
+                if numbers.insert(group, number).is_some() {
+                    return Err(wrong("gives more than one row"));
+                }
+            }
+        }
+        if numbers.is_empty() && fields.groups.is_empty() {
+            Err(wrong("gives no row"))
+        } else {
+            Ok(numbers)
+        }
     }
 }

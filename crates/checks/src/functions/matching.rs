@@ -3,21 +3,23 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use concord_canon::{SOURCE, TARGET};
+use concord_canon::{PerSide, Role, SOURCE, TARGET};
 use concord_connectors::TableInfo;
 use concord_error::{Error, Result, error};
 use concord_federation::Source;
 use concord_federation::names::{self, Pattern};
 
-use crate::Pair;
+use crate::account::Account;
+use crate::bind::{Bound, Columns, Naming};
 use crate::context::{Call, Context};
-use crate::options::Options;
-use crate::plan::{Columns, Prepared};
-use crate::side::{Part, ROLES, Side};
+use crate::options::{
+    FunctionName, IGNORE_TABLES, Names, Opt, Options, Pair, TABLE_MAPPING, TABLES,
+};
+use crate::side::{Opener, Side, in_role};
 
 /// A table of either side, with its partner if it has one.
 pub struct Match {
-    pub tables: [Option<Table>; 2],
+    pub tables: PerSide<Option<Table>>,
     pub saved: Option<Pair>,
     /// Why it has no partner, when there was more than one candidate.
     pub problem: Option<Error>,
@@ -44,34 +46,29 @@ pub struct Matching {
 }
 
 impl Matching {
-    pub async fn of(call: &Call) -> Result<Self> {
-        let blame = |side: usize| {
-            move |error: Error| {
-                error.in_context(concord_error::Context::Side {
-                    role: ROLES[side].into(),
-                    table: None,
-                })
-            }
-        };
+    /// Pairs the tables of the two schemas or sources that a call names.
+    pub async fn find(call: &Call) -> Result<Self> {
+        let of_side = |role| move |error| in_role(role, error);
         let (source, target) = futures::join!(
-            Scope::named(&call.cx, &call.sides[SOURCE]),
-            Scope::named(&call.cx, &call.sides[TARGET])
+            Scope::named(&call.cx, &call.sides[0]),
+            Scope::named(&call.cx, &call.sides[1])
         );
-        let mut scopes = [source.map_err(blame(SOURCE))?, target.map_err(blame(TARGET))?];
+        let mut scopes = [source.map_err(of_side(SOURCE))?, target.map_err(of_side(TARGET))?];
         if !scopes.iter().all(|scope| scope.is_whole_source) {
             for scope in &mut scopes {
                 scope.schemas.truncate(1);
                 scope.is_whole_source = false;
             }
         }
-        let asked_for = call.options.list("tables");
-        let (mut matches, mut fitted) = (Vec::new(), vec![false; asked_for.len()]);
+        let asked_for = call.options.get(TABLES);
+        let mut matches = Vec::new();
+        let mut fitted = vec![false; asked_for.len()];
         for schemas in schema_pairs(&scopes)? {
             let (source, target) = futures::join!(
                 scopes[SOURCE].tables(schemas[SOURCE]),
                 scopes[TARGET].tables(schemas[TARGET])
             );
-            let tables = [source.map_err(blame(SOURCE))?, target.map_err(blame(TARGET))?];
+            let tables = [source.map_err(of_side(SOURCE))?, target.map_err(of_side(TARGET))?];
             matches.extend(pair_up(call, tables, &mut fitted).await?);
         }
         if let Some((name, _)) = asked_for.iter().zip(fitted).find(|(_, has_fitted)| !has_fitted) {
@@ -81,8 +78,8 @@ impl Matching {
             return Err(error!(
                 UndefinedTable,
                 "there is no table to check in \"{}\" or \"{}\"",
-                call.sides[SOURCE].concat(),
-                call.sides[TARGET].concat()
+                call.sides[0].concat(),
+                call.sides[1].concat()
             ));
         }
         let caps = scopes.each_ref().map(|scope| scope.source.max_connections);
@@ -145,7 +142,7 @@ impl Scope {
 }
 
 /// The first schemas go together whatever their names, and the others by name.
-fn schema_pairs(scopes: &[Scope; 2]) -> Result<Vec<[Option<&str>; 2]>> {
+fn schema_pairs(scopes: &PerSide<Scope>) -> Result<Vec<PerSide<Option<&str>>>> {
     let [left, right] = scopes
         .each_ref()
         .map(|scope| scope.schemas[1..].iter().map(String::as_str).collect::<Vec<_>>());
@@ -185,25 +182,24 @@ impl<'a> Renaming<'a> {
 /// Marks in `fitted` the items of the option `tables` that name a table here.
 async fn pair_up(
     call: &Call,
-    [sources, targets]: [Vec<Table>; 2],
+    [sources, targets]: PerSide<Vec<Table>>,
     fitted: &mut [bool],
 ) -> Result<Vec<Match>> {
     let options = &call.options;
     let known: Vec<_> =
-        sources.iter().chain(&targets).map(|own| own.info.entry.name.clone()).collect();
-    let pickers = |option| {
+        sources.iter().chain(&targets).map(|table| table.info.entry.name.clone()).collect();
+    let pickers = |option: Opt<Names>| {
         let pickers = options
-            .list(option)
+            .get(option)
             .iter()
             .map(|name| names::picker(name, known.iter().map(String::as_str)));
         pickers.collect::<Result<Vec<_>>>()
     };
-    let (only, ignored, mapping) =
-        (pickers("tables")?, pickers("ignore_tables")?, options.assignments("table_mapping")?);
-    let (forward, backward) = (
-        Renaming::new(mapping.iter().copied())?,
-        Renaming::new(mapping.iter().map(|(from, to)| (*to, *from)))?,
-    );
+    let only = pickers(TABLES)?;
+    let ignored = pickers(IGNORE_TABLES)?;
+    let mapping = options.get(TABLE_MAPPING)?;
+    let forward = Renaming::new(mapping.iter().copied())?;
+    let backward = Renaming::new(mapping.iter().map(|(from, to)| (*to, *from)))?;
 
     let mut saved = vec![Vec::new(); sources.len()];
     for pair in call.cx.resolver.pairs() {
@@ -224,11 +220,12 @@ async fn pair_up(
     let is_listed = |name: &str| ignored.iter().any(|fits| fits(name));
     let ignored_sources: Vec<_> = sources
         .iter()
-        .map(|own| own.info.entry.name.clone())
+        .map(|table| table.info.entry.name.clone())
         .filter(|name| is_listed(name))
         .collect();
 
-    let (mut matches, mut is_taken) = (Vec::new(), vec![false; targets.len()]);
+    let mut matches = Vec::new();
+    let mut is_taken = vec![false; targets.len()];
     for ((source, saved), by_name) in sources.into_iter().zip(saved).zip(partners) {
         for (saved, partner) in if saved.is_empty() { vec![(None, by_name)] } else { saved } {
             let target = partner.clone().ok().flatten().inspect(|at| is_taken[*at] = true);
@@ -242,17 +239,17 @@ async fn pair_up(
     matches.retain(|found| {
         let entries = || found.tables.iter().flatten().map(|table| &table.info.entry);
         let unmapped =
-            found.tables[TARGET].as_ref().map(|own| backward.apply(&own.info.entry.name));
+            found.tables[TARGET].as_ref().map(|table| backward.apply(&table.info.entry.name));
         let names = || entries().map(|entry| entry.name.as_str()).chain(unmapped.as_deref());
         let mut is_asked_for = false;
         for (_, has_fitted) in only.iter().zip(&mut *fitted).filter(|(fits, _)| names().any(fits)) {
             (is_asked_for, *has_fitted) = (true, true);
         }
-        // A view holds no data of its own, so it counts only beside a table or when it is asked for.
+        // A view holds no data of its table, so it counts only beside a table or when it is asked for.
         let holds_data = found.saved.is_some() || entries().any(|entry| !entry.is_view);
         // A name means the source's table first, and not a namesake that another is paired with.
         let [source, target] =
-            found.tables.each_ref().map(|own| own.as_ref().map(|own| &own.info.entry.name));
+            found.tables.each_ref().map(|table| table.as_ref().map(|table| &table.info.entry.name));
         let means_another = |name: &str| {
             source.is_some()
                 && matches!(
@@ -300,62 +297,53 @@ async fn find(name: &str, tables: &[Table]) -> Result<Option<usize>> {
     };
     let is_here = source.eq_ignore_ascii_case(first.source.name())
         && schema.eq_ignore_ascii_case(&first.info.entry.schema);
-    Ok(names::find(table, tables.iter().map(|own| own.info.entry.name.as_str()), "table")
+    Ok(names::find(table, tables.iter().map(|table| table.info.entry.name.as_str()), "table")
         .ok()
         .flatten()
         .filter(|_| is_here))
 }
 
-impl Table {
-    async fn side(&self, role: usize, options: &Options, is_glance: bool) -> Result<Side> {
-        let info = Arc::clone(&self.info);
-        let part = Part::of_table(&self.label, &self.source, info, options, is_glance).await?;
-        Side::of_parts(role, self.label.clone(), vec![part], false)
-    }
-}
-
 impl Match {
-    pub fn labels(&self) -> [Option<&str>; 2] {
+    pub fn labels(&self) -> PerSide<Option<&str>> {
         self.tables.each_ref().map(|table| Some(table.as_ref()?.label.as_str()))
     }
 
-    pub fn is_enabled(&self) -> bool {
-        self.saved.as_ref().is_none_or(|pair| pair.enabled)
+    /// The account of a table that is on one side only.
+    pub fn absence(&self) -> Option<Account> {
+        let lacking = Role::BOTH.into_iter().find(|role| self.tables[*role].is_none())?;
+        let name = self.labels()[lacking.other()]?.into();
+        self.problem.is_none().then_some(Account::LoneTable { name, lacking })
     }
 
-    /// Why there is nothing to compare, for a table on one side only.
-    pub fn absence(&self) -> Option<String> {
-        let lacking =
-            self.tables.iter().position(Option::is_none).filter(|_| self.problem.is_none())?;
-        Some(format!("The {} has no table for {}.", ROLES[lacking], self.labels()[1 - lacking]?))
-    }
-
-    /// Applies the policy of the call and then the saved pair, and validates the filters.
-    pub async fn prepare(
+    /// Binds the two tables under the call's options and then the saved pair's.
+    pub async fn bind(
         &self,
         cx: &Arc<Context>,
-        policy: &Options,
-        function: &str,
-    ) -> Result<Prepared> {
+        of_call: &Options,
+        function: FunctionName,
+    ) -> Result<Bound> {
         let [Some(source), Some(target)] = &self.tables else {
-            return Err(self
-                .problem
-                .clone()
-                .unwrap_or_else(|| error!(UndefinedTable, "the table has no partner")));
+            let no_partner = || error!(UndefinedTable, "the table has no partner");
+            return Err(self.problem.clone().unwrap_or_else(no_partner));
         };
-        let own = self.saved.as_ref().map(Pair::checked_options).transpose()?.unwrap_or_default();
-        let options = policy.overlaid(&own.clone().for_function(function));
-        let is_glance = function == "reconcile_pairs" || cx.rehearsal.is_some();
-        let sides = [
-            source.side(SOURCE, &options, is_glance).await?,
-            target.side(TARGET, &options, is_glance).await?,
-        ];
+        let of_pair =
+            self.saved.as_ref().map(Pair::checked_options).transpose()?.unwrap_or_default();
+        let options = of_call.overlaid(&of_pair.clone().for_function(function));
+        let describes_only = function == FunctionName::Pairs || cx.is_dry_run();
+        let opener = |role| Opener { cx, role, options: &options, describes_only };
+        let sides = [source.open(opener(SOURCE)).await?, target.open(opener(TARGET)).await?];
         if self.saved.is_some() {
-            // A policy may name columns that these tables lack. In their own pair that is a slip.
-            Columns::pair_up(cx, &mut sides.clone(), &own, false).await?;
+            // The call's options may name columns that these tables lack. Their table pair's may not.
+            Columns::pair_up(cx, &mut sides.clone(), &of_pair, Naming::Strict).await?;
         }
-        let prepared = Prepared::new(cx, sides, options, true).await?;
-        prepared.whole_rows()?;
-        Ok(prepared)
+        let bound = Bound::new(cx, sides, options, Naming::Lenient).await?;
+        bound.whole_rows()?;
+        Ok(bound)
+    }
+}
+
+impl Table {
+    async fn open(&self, opener: Opener<'_>) -> Result<Side> {
+        opener.described(&self.label, &self.source, Arc::clone(&self.info)).await
     }
 }

@@ -1,152 +1,130 @@
-//! The table of `reconcile_*` functions, with their columns. One module does the work of each.
+//! The registry of the `reconcile_*` functions. One module does the work of each, and `check` and
+//! `listing` are the wrappers that they run in.
 
 mod all;
 mod buckets;
+mod check;
 mod columns;
 mod content;
 mod custom;
 mod diff;
 mod explain;
+mod listing;
 mod matching;
-mod measure;
 mod metric;
 mod pairs;
 mod preview;
 mod profile;
 mod repair;
+pub mod row;
 mod rules;
 mod schema;
 mod selftest;
 mod suite;
 
-use arrow::datatypes::SchemaRef;
-use concord_error::Result;
+use std::sync::Arc;
 
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use concord_error::{Result, error};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+
+use self::check::{NoDetails, VerdictRow, Verdicts};
+use self::listing::Listed;
+use self::row::{Cell, Cells, ResultRow};
+use crate::account::{Account, Verdict};
 use crate::context::Call;
-use crate::output::Type::{self, Boolean, Float, Integer, Text};
-use crate::output::{Rows, rows_of};
-use crate::plan::Prepared;
-use crate::verdict::{self, Verdict};
+use crate::options::{FunctionName, Options, Pair};
 
+#[rustfmt::skip]
+pub const FUNCTIONS: &[Function] = {
+    use FunctionName::*;
+    &[
+        function::<suite::Reconcile>(Reconcile, "Schema, row count and content of two tables"),
+        function::<Verdicts<metric::MetricCheck>>(Metric, "One figure of both sides, such as a row count or a sum"),
+        function::<Verdicts<schema::SchemaCheck>>(Schema, "The columns of both sides, and whether their types match"),
+        function::<Verdicts<content::ContentCheck>>(Content, "How many rows are missing, extra or changed"),
+        function::<Verdicts<content::KeysCheck>>(Keys, "As reconcile_content, on the keys alone"),
+        function::<Verdicts<columns::ColumnsCheck>>(Columns, "Which columns differ, each hashed with its key"),
+        function::<Verdicts<profile::ProfileCheck>>(Profile, "Statistics of every column on both sides"),
+        function::<Verdicts<rules::RulesCheck>>(Rules, "Comparisons between a source column and a target column, row by row"),
+        function::<all::ReconcileAll>(All, "Checks every table of two schemas or two sources"),
+        function::<Listed<concord_report::Difference>>(Diff, "Each missing row, extra row and changed cell, with its cause"),
+        function::<Listed<buckets::BucketRow>>(Buckets, "Each bucket of the content check, with its diagnosis"),
+        function::<Listed<explain::FindingRow>>(Explain, "The patterns among the differences"),
+        function::<Listed<repair::RepairRow>>(Repair, "The statements that would make the target match"),
+        function::<pairs::PairRow>(Pairs, "How the tables of two schemas pair up, from metadata alone"),
+        function::<preview::PreviewRow>(Preview, "The first rows that each side's filter and window select"),
+        function::<selftest::ProbeRow>(Selftest, "Whether a source hashes known values as Concord does"),
+    ]
+};
+
+/// A table function, as the planner, the catalog and the manual see it.
 #[derive(Debug)]
 pub struct Function {
     pub name: &'static str,
     pub help: &'static str,
     /// Its rows start with the columns of a verdict.
     pub is_verdict: bool,
+    lists_differences: bool,
+    pub(crate) id: FunctionName,
+    /// How many arguments without a name it takes.
     pub(crate) sides: usize,
-    columns: &'static [(&'static str, Type)],
-    pub(crate) run: fn(Call) -> Rows,
+    columns: fn() -> Vec<Field>,
+    pub(crate) run: fn(Call) -> BoxStream<'static, Result<Cells>>,
+}
+
+/// The work of a table function.
+trait Table {
+    type Row: ResultRow;
+    const SIDES: usize = 2;
+    const LISTS_DIFFERENCES: bool = false;
+
+    fn rows(call: Call) -> BoxStream<'static, Result<Self::Row>>;
+}
+
+const fn function<T: Table>(id: FunctionName, help: &'static str) -> Function {
+    Function {
+        name: id.word(),
+        help,
+        is_verdict: T::Row::IS_VERDICT,
+        lists_differences: T::LISTS_DIFFERENCES,
+        id,
+        sides: T::SIDES,
+        columns: T::Row::columns,
+        run: |call| T::rows(call).map_ok(ResultRow::into_cells).boxed(),
+    }
 }
 
 impl Function {
     /// Whether any row that it gives is a difference, and so a failure.
     pub fn lists_differences(&self) -> bool {
-        ["reconcile_diff", "reconcile_explain", "reconcile_repair"].contains(&self.name)
+        self.lists_differences
     }
 
     pub fn schema(&self) -> SchemaRef {
-        crate::output::schema(
-            verdict::COLUMNS.iter().filter(|_| self.is_verdict).chain(self.columns),
-        )
+        Arc::new(Schema::new((self.columns)()))
+    }
+
+    /// Its one row for a pair that is disabled. A function with no status to say so fails.
+    pub(crate) fn skip(&self, pair: &Pair) -> Result<Cells> {
+        if !self.is_verdict {
+            return Err(error!(ObjectInUse, "pair \"{}\" is disabled", pair.name));
+        }
+        let verdict =
+            Verdict::new(Account::DisabledPair(pair.name.clone()), Vec::new(), &Options::default());
+        let tables = [Some(&*pair.source), Some(&*pair.target)];
+        let mut cells =
+            VerdictRow::<NoDetails>::new(self.id.short(), tables, &verdict, None).into_cells();
+        cells.resize((self.columns)().len(), Cell::Null);
+        Ok(cells)
     }
 }
 
-/// The work of a function that gives verdicts on one pair of tables.
-macro_rules! verdicts {
-    ($check:path) => {
-        |call| {
-            rows_of(async move {
-                let prepared = Prepared::of_call(&call).await?;
-                let verdicts: Result<Vec<Verdict>> = $check(&prepared).await;
-                Ok(verdicts?
-                    .into_iter()
-                    .map(|verdict| verdict.into_row(prepared.labels()))
-                    .collect())
-            })
-        }
-    };
+/// The rows of work that gives them all at once.
+fn all_at_once<'a, R: Send + 'a>(
+    work: impl Future<Output = Result<Vec<R>>> + Send + 'a,
+) -> BoxStream<'a, Result<R>> {
+    let rows = futures::stream::once(work).map_ok(|rows| futures::stream::iter(rows).map(Ok));
+    rows.try_flatten().boxed()
 }
-
-const fn verdict(
-    name: &'static str,
-    help: &'static str,
-    columns: &'static [(&'static str, Type)],
-    run: fn(Call) -> Rows,
-) -> Function {
-    Function { name, help, is_verdict: true, sides: 2, columns, run }
-}
-
-const fn detail(
-    name: &'static str,
-    help: &'static str,
-    columns: &'static [(&'static str, Type)],
-    run: fn(Call) -> Rows,
-) -> Function {
-    Function { name, help, is_verdict: false, sides: 2, columns, run }
-}
-
-#[rustfmt::skip]
-const CONTENT: &[(&str, Type)] = &[
-    ("group_key", Text), ("key_columns", Text), ("source_rows", Integer), ("target_rows", Integer),
-    ("missing", Integer), ("extra", Integer), ("changed", Integer), ("accepted", Integer),
-    ("in_flight", Integer), ("difference_percent", Float), ("changed_upper_bound", Integer),
-    ("exact", Boolean), ("buckets", Integer), ("presence_buckets", Integer),
-    ("content_buckets", Integer), ("percent_clean", Float), ("severity", Text),
-    ("source_drilldown_sql", Text), ("target_drilldown_sql", Text), ("values_read", Integer),
-    ("duration_ms", Integer),
-];
-
-#[rustfmt::skip]
-pub const FUNCTIONS: &[Function] = &[
-    verdict("reconcile", "Schema, row count and content of two tables", &[], verdicts!(suite::reconcile)),
-    verdict("reconcile_metric", "One figure of both sides, such as a row count or a sum", &[
-        ("group_key", Text), ("source_value", Text), ("target_value", Text), ("difference", Text),
-        ("difference_percent", Float), ("operator", Text), ("threshold", Text),
-    ], verdicts!(metric::check)),
-    verdict("reconcile_schema", "The columns of both sides, and whether their types match", &[
-        ("source_column", Text), ("target_column", Text), ("source_type", Text), ("target_type", Text),
-        ("compared_as", Text), ("category", Text),
-    ], verdicts!(schema::check)),
-    verdict("reconcile_content", "How many rows are missing, extra or changed", CONTENT, verdicts!(content::check)),
-    verdict("reconcile_keys", "As reconcile_content, on the keys alone", CONTENT, verdicts!(content::check_keys)),
-    verdict("reconcile_columns", "Which columns differ, each hashed with its key", &[
-        ("column_name", Text), ("source_hash", Text), ("target_hash", Text),
-    ], verdicts!(columns::check)),
-    verdict("reconcile_profile", "Statistics of every column on both sides", &[
-        ("column_name", Text), ("statistic", Text), ("source_value", Text), ("target_value", Text),
-    ], verdicts!(profile::check)),
-    verdict("reconcile_rules", "Comparisons between a source column and a target column, row by row", &[
-        ("rule", Text), ("rows_checked", Integer), ("rows_failed", Integer), ("sample_keys", Text),
-    ], verdicts!(rules::check)),
-    verdict("reconcile_all", "Checks every table of two schemas or two sources", &[
-        ("source_rows", Integer), ("target_rows", Integer), ("duration_ms", Integer),
-    ], all::run),
-    detail("reconcile_diff", "Each missing row, extra row and changed cell, with its cause", &[
-        ("kind", Text), ("row_key", Text), ("column_name", Text), ("source_value", Text),
-        ("target_value", Text), ("cause", Text), ("hint", Text),
-    ], diff::run),
-    detail("reconcile_buckets", "Each bucket of the content check, with its diagnosis", &[
-        ("bucket", Integer), ("source_rows", Integer), ("target_rows", Integer), ("count_match", Boolean),
-        ("key_hash_match", Boolean), ("row_hash_match", Boolean), ("diagnosis", Text),
-    ], |call| rows_of(buckets::run(call))),
-    detail("reconcile_explain", "The patterns among the differences", &[
-        ("kind", Text), ("column_name", Text), ("cause", Text), ("row_count", Integer), ("example", Text),
-        ("hint", Text), ("summary", Text),
-    ], |call| rows_of(explain::run(call))),
-    detail("reconcile_repair", "The statements that would make the target match", &[
-        ("kind", Text), ("row_key", Text), ("statement", Text),
-    ], repair::run),
-    detail("reconcile_pairs", "How the tables of two schemas pair up, from metadata alone", &[
-        ("source_table", Text), ("target_table", Text), ("pair", Text), ("enabled", Boolean),
-        ("source_rows", Integer), ("target_rows", Integer), ("source_columns", Integer),
-        ("target_columns", Integer), ("key_columns", Text), ("key_origin", Text), ("metadata_ms", Integer),
-        ("validation", Text), ("message", Text),
-    ], pairs::run),
-    detail("reconcile_preview", "The first rows that each side's filter and window select", &[
-        ("side", Text), ("row_values", Text), ("window_from", Text), ("window_to", Text),
-    ], |call| rows_of(preview::run(call))),
-    Function { sides: 1, ..detail("reconcile_selftest", "Whether a source hashes known values as Concord does", &[
-        ("type", Text), ("value", Text), ("expected", Text), ("actual", Text), ("status", Text),
-    ], |call| rows_of(selftest::run(call))) },
-];

@@ -1,62 +1,72 @@
-//! `reconcile_profile`.
+//! `reconcile_profile`: statistics of every column on both sides.
 
-use concord_canon::{Form, SOURCE};
+use concord_canon::Form;
 use concord_error::Result;
+use concord_federation::Disclosure;
 
-use super::measure::{Metric, Questionnaire};
-use crate::output::row;
-use crate::plan::{Prepared, Use};
-use crate::verdict::{Status, Verdict};
+use super::check::{Check, Checked, Entry};
+use super::row::result_row;
+use crate::account::Account;
+use crate::bind::{Bound, Shown};
+use crate::options::CheckName;
+use crate::stats::{Metric, Metrics};
 
-pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
-    Ok(run(prepared).await?.0)
+pub struct ProfileCheck;
+
+result_row! {
+    #[derive(Default)]
+    pub struct ProfileDetails {
+        column_name: String,
+        statistic: Option<&'static str>,
+        source_value: Shown,
+        target_value: Shown,
+    }
 }
 
-/// Also gives each side's rows.
-pub async fn run(prepared: &Prepared) -> Result<(Vec<Verdict>, [u64; 2])> {
-    let (pairs, unpartnered) = prepared.chosen()?;
-    let mut questionnaire = Questionnaire::new(prepared.compare(&[], &pairs, Use::Figure)?);
-    let (comparison, may_show_values) =
-        (questionnaire.comparison.clone(), prepared.require_values("").is_ok());
-    let mut questions = Vec::new();
-    for (index, field) in comparison.fields.iter().enumerate() {
-        for (name, metric) in statistics_of(field.rule.form()) {
-            let is_extreme =
-                matches!(metric, Metric::Min | Metric::Max | Metric::MinLength | Metric::MaxLength);
-            let question =
-                (may_show_values || !is_extreme).then(|| questionnaire.ask(metric, vec![index]));
-            questions.push((field.name.as_str(), name, question.transpose()?));
-        }
-    }
-    let (measured, rows) = questionnaire.answer(prepared, "profile").await?;
-    let mut verdicts = Vec::new();
-    for (column, statistic, question) in questions {
-        let judged = question.map(|question| questionnaire.judge(&question, &measured, 0));
-        let mut verdict = match &judged {
-            Some(judged) => {
-                judged.verdict("profile", &format!("{} of {column}", subject(statistic)))
+impl Check for ProfileCheck {
+    type Details = ProfileDetails;
+
+    async fn run(bound: &Bound) -> Result<Checked<ProfileDetails>> {
+        let mut metrics = Metrics::new(bound.figures_of_all_columns()?);
+        let comparison = metrics.comparison.clone();
+        let may_read_values = comparison.may_disclose(Disclosure::Value);
+        let mut wanted = Vec::new();
+        for (index, field) in comparison.fields.iter().enumerate() {
+            for (statistic, metric) in statistics_of(field.rule.form()) {
+                let is_allowed = may_read_values || !metric.is_extreme();
+                let planned = is_allowed.then(|| metrics.add(metric, vec![index])).transpose()?;
+                wanted.push((&field.name, statistic, metric, planned));
             }
-            None => Verdict::new(
-                "profile",
-                Status::Skipped,
-                None,
-                "It needs values, which egress = 'hashes' refuses.",
-            ),
-        };
-        if statistic == "rows" {
-            verdict.require_rows(rows[SOURCE], &prepared.options);
         }
-        let [source, target] = judged.map(|judged| judged.shown).unwrap_or_default();
-        verdicts.push(Verdict {
-            notes: measured.notes.clone(),
-            further: row![column, statistic, source, target],
-            ..verdict
-        });
+        let measured = metrics.measure().await?;
+        let mut entries = Vec::new();
+        for (column, statistic, metric, planned) in wanted {
+            let figures = planned.map(|planned| Box::new(metrics.figures(&planned, &measured, 0)));
+            let [source_value, target_value] =
+                figures.as_ref().map(|pair| pair.shown.clone()).unwrap_or_default();
+            let subject = format!("{} of {column}", in_words(statistic, metric));
+            let account = figures
+                .map_or(Account::WithheldFigure, |figures| Account::Figure { subject, figures });
+            let details = ProfileDetails {
+                column_name: column.clone(),
+                statistic: Some(statistic),
+                source_value,
+                target_value,
+            };
+            entries.push(Entry {
+                is_exempt_from_min_rows: metric != Metric::Rows,
+                ..Entry::new(account, details)
+            });
+        }
+        Ok(Checked::new(CheckName::Profile.word(), entries, measured.coverage))
     }
-    verdicts.extend(unpartnered.iter().map(|name| super::columns::lost("profile", name)));
-    Ok((verdicts, rows))
+
+    fn lost_column(name: &str) -> Option<ProfileDetails> {
+        Some(ProfileDetails { column_name: name.into(), ..ProfileDetails::default() })
+    }
 }
 
+/// The statistics that suit a column, each with its name.
 fn statistics_of(form: Form) -> Vec<(&'static str, Metric)> {
     let mut all =
         vec![("rows", Metric::Rows), ("nulls", Metric::Nulls), ("distinct", Metric::Distinct)];
@@ -80,10 +90,10 @@ fn statistics_of(form: Form) -> Vec<(&'static str, Metric)> {
     all
 }
 
-fn subject(statistic: &str) -> String {
-    match statistic {
-        "rows" | "nulls" => format!("number of {statistic}"),
-        "distinct" => "number of distinct values".into(),
-        other => other.replace('_', " "),
+fn in_words(name: &str, metric: Metric) -> String {
+    match metric {
+        Metric::Rows | Metric::Nulls => format!("number of {name}"),
+        Metric::Distinct => "number of distinct values".into(),
+        _ => name.replace('_', " "),
     }
 }

@@ -3,175 +3,204 @@
 //! A row with no partner fails every rule. NULL equals NULL, differs from any value, and is neither
 //! less nor greater than anything.
 
-use concord_canon::{SOURCE, TARGET, Value};
+use std::cmp::Ordering;
+
+use concord_canon::{PerSide, Role, SOURCE, TARGET, Value};
 use concord_error::{Result, error};
-use concord_report::Evidence;
+use concord_federation::Disclosure;
 use futures::TryStreamExt;
 
-use crate::output::{counted, grouped, row};
-use crate::plan::{Comparison, Field, Partners, Prepared, Use};
-use crate::records::{encode, next_pair};
-use crate::side::{Access, cells_of};
-use crate::sorter::{Sorted, Sorter};
-use crate::verdict::{Status, Threshold, Verdict};
+use super::check::{Check, Checked, Entry};
+use super::row::result_row;
+use crate::account::Account;
+use crate::bind::{Bound, Comparison, Coverage, Field, Fields, Partners, Shown, Use};
+use crate::options::{FunctionName, RULES};
+use crate::side::{PinnedSide, RowRequest, cells_of};
+use crate::sort::records::{encode, next_pair};
+use crate::sort::{Sorted, Sorter};
 
-const MOST_SAMPLE_KEYS: usize = 10;
-const OPERATORS: [&str; 7] = ["<>", "!=", "<=", ">=", "=", "<", ">"];
+const MAX_SAMPLE_KEYS: usize = 10;
 
+pub struct RulesCheck;
+
+result_row! {
+    pub struct RuleDetails {
+        rule: String,
+        rows_checked: u64,
+        rows_failed: u64,
+        sample_keys: Shown,
+    }
+}
+
+/// What a rule asks of the source's value, against the target's.
+#[derive(Clone, Copy)]
+enum Relation {
+    Equal,
+    Unequal,
+    /// With `or_equal`, equal values hold too.
+    Ordered {
+        order: Ordering,
+        or_equal: bool,
+    },
+}
+
+/// Those of two characters come first, so that `<=` is not taken for `<`.
+const OPERATORS: [(&str, Relation); 7] = [
+    ("<>", Relation::Unequal),
+    ("!=", Relation::Unequal),
+    ("<=", Relation::Ordered { order: Ordering::Less, or_equal: true }),
+    (">=", Relation::Ordered { order: Ordering::Greater, or_equal: true }),
+    ("=", Relation::Equal),
+    ("<", Relation::Ordered { order: Ordering::Less, or_equal: false }),
+    (">", Relation::Ordered { order: Ordering::Greater, or_equal: false }),
+];
+
+/// A rule, and the rows that have failed it so far.
 struct Test<'a> {
     text: &'a str,
-    operator: &'static str,
+    relation: Relation,
     failed: u64,
-    samples: Vec<String>,
+    sample_keys: Vec<Shown>,
 }
 
-pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
-    prepared.require_key("reconcile_rules")?;
-    prepared.require_values("reconcile_rules")?;
-    let (mut comparison, mut tests) =
-        (prepared.compare(&prepared.key, &[], Use::Value)?, Vec::new());
-    for text in prepared.options.list("rules") {
-        let (operator, field) = parse(prepared, text)?;
-        if !["=", "<>", "!="].contains(&operator) {
-            field
-                .rule
-                .require_order()
-                .map_err(|error| error.within(format_args!("rule \"{text}\"")))?;
-        }
-        comparison.notes.extend(field.rule.notes.iter().map(|note| format!("{text}: {note}")));
-        comparison.fields.push(field);
-        tests.push(Test { text, operator, failed: 0, samples: Vec::new() });
-    }
-    if tests.is_empty() {
-        return Err(error!(InvalidArgument, "reconcile_rules needs rules")
-            .with_hint("Give rules => ['amount >= paid']."));
-    }
-    let accesses = comparison.pin().await?;
-    prepared.cx.run.progress.begin("reading the rules' columns", 0);
-    let (source, target) = futures::try_join!(
-        read(&comparison, &accesses[SOURCE]),
-        read(&comparison, &accesses[TARGET])
-    )?;
-    let (rows, snapshots) =
-        ([source.1, target.1], accesses.iter().flat_map(Access::snapshots).collect());
-    Access::finish(accesses).await?;
+impl Check for RulesCheck {
+    type Details = RuleDetails;
 
-    let (mut sorted, mut checked, first) =
-        ([source.0, target.0], 0, comparison.fields.len() - tests.len());
-    while let Some(pair) = next_pair(&mut sorted).await? {
-        checked += 1;
-        for (test, at) in tests.iter_mut().zip(first..) {
-            if let [Some(source), Some(target)] = &pair
-                && holds(
-                    test.operator,
-                    &comparison.fields[at],
-                    [&source.values[at], &target.values[at]],
-                )
-            {
-                continue;
+    async fn run(bound: &Bound) -> Result<Checked<RuleDetails>> {
+        bound.require_key(FunctionName::Rules.word())?;
+        bound.require_values(FunctionName::Rules.word())?;
+        let mut tests = Vec::new();
+        let mut rule_fields = Vec::new();
+        for text in bound.options.get(RULES) {
+            let (relation, field) = parse(bound, text)?;
+            rule_fields.push((text.as_str(), field));
+            tests.push(Test { text, relation, failed: 0, sample_keys: Vec::new() });
+        }
+        if tests.is_empty() {
+            return Err(error!(InvalidArgument, "reconcile_rules needs rules")
+                .with_hint("Give rules => ['amount >= paid']."));
+        }
+        let comparison = bound.key_and_rules(rule_fields)?;
+        let fields = &comparison.fields;
+        let (mut sorted, coverage) = read(&comparison).await?;
+
+        let first_rule = fields.len() - tests.len();
+        let mut checked = 0;
+        while let Some(pair) = next_pair(&mut sorted).await? {
+            checked += 1;
+            for (test, at) in tests.iter_mut().zip(first_rule..) {
+                if let [Some(source), Some(target)] = &pair
+                    && test.relation.holds(&fields[at], [&source.values[at], &target.values[at]])
+                {
+                    continue;
+                }
+                test.failed += 1;
+                if test.sample_keys.len() < MAX_SAMPLE_KEYS {
+                    let key = |role| Some(fields.row_key(role, &pair[role].as_ref()?.values));
+                    test.sample_keys.extend(Role::BOTH.into_iter().find_map(key));
+                }
             }
-            test.failed += 1;
-            let key = || {
-                [SOURCE, TARGET]
-                    .into_iter()
-                    .find_map(|side| Some(comparison.row_key(side, &pair[side].as_ref()?.values)))
-            };
-            test.samples.extend((test.samples.len() < MOST_SAMPLE_KEYS).then(key).flatten());
         }
-    }
-    let [source_rows, target_rows] = rows.map(Some);
-    prepared.cx.record(Evidence {
-        source_rows,
-        target_rows,
-        snapshots,
-        ..prepared.evidence("rules")
-    });
-    let verdict = |Test { text, failed, samples, .. }| {
-        let summary = match failed {
-            0 => format!("{text} holds in all {}.", counted(checked, "row")),
-            _ => format!("{text} fails in {} of {}.", grouped(failed), counted(checked, "row")),
+        let [source_rows, _] = coverage.rows.unwrap_or_default();
+        let entry = |Test { text, failed, sample_keys, .. }| {
+            let sample_keys = Shown::array(&sample_keys);
+            Entry::new(
+                Account::Rule { text: text.into(), checked, failed, source_rows },
+                RuleDetails {
+                    rule: text.into(),
+                    rows_checked: checked,
+                    rows_failed: failed,
+                    sample_keys,
+                },
+            )
         };
-        let passes = Threshold::of(&prepared.options).passes_count(failed, rows[SOURCE]);
-        let mut verdict = Verdict::new("rules", Status::of(passes), Some(failed), summary);
-        verdict.require_rows(rows[SOURCE], &prepared.options);
-        Verdict {
-            notes: comparison.notes.clone(),
-            further: row![text, checked, failed, format!("[{}]", samples.join(","))],
-            ..verdict
-        }
-    };
-    Ok(tests.into_iter().map(verdict).collect())
+        Ok(Checked::new(
+            FunctionName::Rules.short(),
+            tests.into_iter().map(entry).collect(),
+            coverage,
+        ))
+    }
 }
 
-fn parse(prepared: &Prepared, text: &str) -> Result<(&'static str, Field)> {
-    let split = OPERATORS.iter().find_map(|operator| Some((*operator, text.split_once(operator)?)));
-    let (operator, (left, right)) = split.ok_or_else(|| {
+fn parse(bound: &Bound, text: &str) -> Result<(Relation, Field)> {
+    let split = OPERATORS
+        .iter()
+        .find_map(|(operator, relation)| Some((*relation, text.split_once(operator)?)));
+    let (relation, (left, right)) = split.ok_or_else(|| {
         error!(InvalidArgument, "rule \"{text}\" has no operator")
             .with_hint("Write a source column, one of = <> < <= > >=, and a target column.")
     })?;
-    let pairs = &prepared.columns.pairs;
-    let column = |side: usize, name: &str| {
-        let mapped = pairs
-            .iter()
-            .find(|pair| side == SOURCE && pair.name == name)
-            .map(|pair| pair.columns[SOURCE]);
-        mapped
-            .or(prepared.sides[side].find_column(name)?)
-            .ok_or_else(|| prepared.sides[side].no_column("rule column", name))
+    let pairs = &bound.columns.pairs;
+    let column = |role: Role, name: &str| {
+        let mapped = pairs.iter().find(|pair| role == SOURCE && pair.name == name);
+        let found =
+            mapped.map(|pair| pair.columns[SOURCE]).or(bound.sides[role].find_column(name)?);
+        found.ok_or_else(|| bound.sides[role].no_column("rule column", name))
     };
     let columns = [column(SOURCE, left.trim())?, column(TARGET, right.trim())?];
     let pair = pairs.iter().position(|pair| pair.columns[SOURCE] == columns[SOURCE]);
-    Ok((
-        operator,
-        prepared.field(
-            &Partners { name: left.trim().into(), columns, ignored: false },
-            pair,
-            Use::Value,
-        )?,
-    ))
+    let partners = Partners { name: left.trim().into(), columns, ignored: false };
+    let field = bound.field(&partners, pair, Use::Value)?;
+    if matches!(relation, Relation::Ordered { .. }) {
+        field
+            .rule
+            .require_order()
+            .map_err(|error| error.within(format_args!("rule \"{text}\"")))?;
+    }
+    Ok((relation, field))
 }
 
-fn holds(operator: &str, field: &Field, values: [&Value<'_>; 2]) -> bool {
-    let is_equal = field.rule.accepts(values[SOURCE], values[TARGET]);
-    let [source, target] =
-        [SOURCE, TARGET].map(|side| field.rule.readings[side].read(values[side].clone()));
-    let order = source.compare(&target).filter(|_| !is_equal);
-    match operator {
-        "=" => is_equal,
-        "<" => order.is_some_and(|order| order.is_lt()),
-        ">" => order.is_some_and(|order| order.is_gt()),
-        "<=" => is_equal || order.is_some_and(|order| order.is_lt()),
-        ">=" => is_equal || order.is_some_and(|order| order.is_gt()),
-        _ => !is_equal,
+impl Relation {
+    fn holds(self, field: &Field, values: PerSide<&Value<'_>>) -> bool {
+        let is_equal = field.rule.accepts(values[SOURCE], values[TARGET]);
+        match self {
+            Self::Equal => is_equal,
+            Self::Unequal => !is_equal,
+            Self::Ordered { or_equal, .. } if is_equal => or_equal,
+            Self::Ordered { order, .. } => {
+                let [source, target] =
+                    Role::BOTH.map(|role| field.rule.readings[role].read(values[role].clone()));
+                source.compare(&target) == Some(order)
+            }
+        }
     }
 }
 
+/// Each side's rows in the order of the key.
+async fn read(comparison: &Comparison) -> Result<(PerSide<Sorted>, Coverage)> {
+    let mut sides = comparison.pin().await?;
+    comparison.cx.run.progress.begin("reading the rules' columns", 0);
+    let [source, target] = sides.each_ref().map(|side| read_side(side, &comparison.fields));
+    let ((source, source_rows), (target, target_rows)) = futures::try_join!(source, target)?;
+    let snapshots = sides.iter().flat_map(PinnedSide::snapshots).collect();
+    PinnedSide::finish(&comparison.cx, &mut sides).await?;
+    Ok((
+        [source, target],
+        comparison.coverage(Some([source_rows, target_rows]), snapshots, Vec::new()),
+    ))
+}
+
 /// A side's rows in the order of the key, and their number.
-async fn read(comparison: &Comparison, access: &Access) -> Result<(Sorted, u64)> {
-    let (side, all) = (access.side.role, Vec::from_iter(0..comparison.fields.len()));
-    let (mut sorter, mut rows) = (Sorter::new(access.cx.sort_memory_bytes()), 0);
-    for (index, part) in access.side.parts.iter().enumerate() {
-        let mut batches = access.rows(index, &comparison.columns_of(&all, side), |_| ());
+async fn read_side(side: &PinnedSide, fields: &Fields) -> Result<(Sorted, u64)> {
+    let role = side.side.role;
+    let all = fields.positions();
+    let mut sorter = Sorter::new(side.parts[0].cx.sort_memory_bytes());
+    let mut rows = 0;
+    for table in &side.parts {
+        let readings = fields.readings(&table.part);
+        let mut batches =
+            table.rows(RowRequest::new(fields.columns(&all, role), Disclosure::Value));
         while let Some(batch) = batches.try_next().await? {
             let columns = cells_of(&batch)?;
             for row in 0..batch.num_rows() {
-                let values = comparison.fields.iter().zip(&columns);
-                let values = values.map(|(field, cells)| {
-                    (
-                        &field.rule.readings[side],
-                        cells.value(row, &part.column(field.columns[side]).ty),
-                    )
-                });
-                sorter.push(encode(
-                    0,
-                    0,
-                    &values.collect::<Vec<_>>(),
-                    &all,
-                    comparison.key.len(),
-                ))?;
+                let values = readings.iter().zip(&columns);
+                let values: Vec<_> = values
+                    .map(|(reading, cells)| (reading, cells.value(row, &reading.ty)))
+                    .collect();
+                sorter.push(encode(0, 0, &values, &all, fields.key.len()))?;
             }
             rows += batch.num_rows() as u64;
-            access.cx.run.progress.advance(batch.num_rows() as u64);
+            table.cx.run.progress.advance(batch.num_rows() as u64);
         }
     }
     Ok((sorter.finish()?, rows))

@@ -1,71 +1,97 @@
 //! `reconcile_schema`: which columns have a partner, and whether their types mean the same.
 
-use concord_canon::{SOURCE, TARGET, TypeMatch, match_types};
+use concord_canon::{Role, SOURCE, TARGET, TypeMatch, match_types};
 use concord_error::Result;
 
-use crate::output::row;
-use crate::plan::{Prepared, Use};
-use crate::verdict::{Status, Verdict};
+use super::check::{Check, Checked, Entry};
+use super::row::result_row;
+use crate::account::Account;
+use crate::bind::{Bound, Coverage, Use};
+use crate::note::Note;
+use crate::options::{CheckName, EQUIVALENT_TYPES};
 
-pub async fn check(prepared: &Prepared) -> Result<Vec<Verdict>> {
-    let equivalents = prepared.options.assignments("equivalent_types")?;
-    let mut verdicts = Vec::new();
-    for (index, pair) in prepared.columns.pairs.iter().enumerate().filter(|(_, pair)| !pair.ignored)
-    {
-        let [source, target] =
-            [SOURCE, TARGET].map(|side| prepared.sides[side].column(pair.columns[side]));
-        let rule = prepared.field(pair, Some(index), Use::Value)?.rule;
-        let TypeMatch { matches, narrowing } = match_types(&source.ty, &target.ty);
-        let is_declared_alike = |(a, b): &(&str, &str)| {
-            (source.ty.is_named(a) && target.ty.is_named(b))
-                || (source.ty.is_named(b) && target.ty.is_named(a))
-        };
-        let matches = matches
-            || prepared.policies.is_overridden(index)
-            || equivalents.iter().any(is_declared_alike);
-        let (category, verb) =
-            if matches { ("matched", "matches") } else { ("type_mismatch", "does not match") };
-        let summary = format!("{}: {} {verb} {}.", pair.name, source.ty.native, target.ty.native);
-        let mut verdict =
-            Verdict::new("schema", Status::of(matches), Some((!matches).into()), summary);
-        verdict.notes =
-            narrowing.iter().map(ToString::to_string).chain(rule.notes.clone()).collect();
-        let types = (source.ty.native.as_str(), target.ty.native.as_str());
-        verdict.further = row![
-            source.name.as_str(),
-            target.name.as_str(),
-            types.0,
-            types.1,
-            rule.form().to_string(),
-            category
-        ];
-        verdicts.push(((SOURCE, pair.columns[SOURCE]), verdict));
+pub struct SchemaCheck;
+
+result_row! {
+    pub struct SchemaDetails {
+        source_column: Option<String>,
+        target_column: Option<String>,
+        source_type: Option<String>,
+        target_type: Option<String>,
+        compared_as: Option<String>,
+        category: &'static str,
     }
-    for (side, category, other) in
-        [(SOURCE, "missing_in_target", "target"), (TARGET, "missing_in_source", "source")]
-    {
-        for index in &prepared.columns.alone[side] {
-            let column = prepared.sides[side].column(*index);
-            let mut verdict = Verdict::new(
-                "schema",
-                Status::Fail,
-                Some(1),
-                format!("{} is not in the {other}.", column.name),
-            );
-            let on = |own: usize, text: &str| (own == side).then(|| text.to_owned());
-            let (name, native) = (&column.name, &column.ty.native);
-            verdict.further = row![
-                on(SOURCE, name),
-                on(TARGET, name),
-                on(SOURCE, native),
-                on(TARGET, native),
-                None::<&str>,
-                category
-            ];
-            verdicts.push(((side, *index), verdict));
+}
+
+impl Check for SchemaCheck {
+    type Details = SchemaDetails;
+
+    async fn run(bound: &Bound) -> Result<Checked<SchemaDetails>> {
+        let equivalents = bound.options.get(EQUIVALENT_TYPES)?;
+        // In the source's order, and then the columns that only the target has.
+        let mut entries = Vec::new();
+        for (index, pair) in
+            bound.columns.pairs.iter().enumerate().filter(|(_, pair)| !pair.ignored)
+        {
+            entries.push(((SOURCE, pair.columns[SOURCE]), of_pair(bound, index, &equivalents)?));
         }
+        for role in Role::BOTH {
+            let alone = bound.columns.alone[role].iter();
+            entries
+                .extend(alone.map(|index| ((role, *index), of_lone_column(bound, role, *index))));
+        }
+        entries.sort_by_key(|(position, _)| *position);
+        let entries = entries.into_iter().map(|(_, entry)| entry).collect();
+        Ok(Checked::new(CheckName::Schema.word(), entries, Coverage::without_reading(None)))
     }
-    verdicts.sort_by_key(|(position, _)| *position);
-    prepared.cx.record(prepared.evidence("schema"));
-    Ok(verdicts.into_iter().map(|(_, verdict)| verdict).collect())
+}
+
+/// `equivalents` are the items of `equivalent_types`.
+fn of_pair(
+    bound: &Bound,
+    index: usize,
+    equivalents: &[(&str, &str)],
+) -> Result<Entry<SchemaDetails>> {
+    let pair = &bound.columns.pairs[index];
+    let [source, target] = Role::BOTH.map(|role| bound.sides[role].column(pair.columns[role]));
+    let rule = bound.field(pair, Some(index), Use::Value)?.rule;
+    let TypeMatch { matches, narrowing } = match_types(&source.ty, &target.ty);
+    let is_declared_alike = |(a, b): &(&str, &str)| {
+        (source.ty.is_named(a) && target.ty.is_named(b))
+            || (source.ty.is_named(b) && target.ty.is_named(a))
+    };
+    let are_alike =
+        matches || bound.policies.is_overridden(index) || equivalents.iter().any(is_declared_alike);
+    let types = [source.ty.native.clone(), target.ty.native.clone()];
+    let details = SchemaDetails {
+        source_column: Some(source.name.clone()),
+        target_column: Some(target.name.clone()),
+        source_type: Some(types[SOURCE].clone()),
+        target_type: Some(types[TARGET].clone()),
+        compared_as: Some(rule.form().to_string()),
+        category: if are_alike { "matched" } else { "type_mismatch" },
+    };
+    let notes =
+        narrowing.map(Note::Narrowing).into_iter().chain(rule.notes.into_iter().map(Note::Rule));
+    let account = Account::ColumnTypes { name: pair.name.clone(), types, are_alike };
+    Ok(Entry { notes: notes.collect(), ..Entry::new(account, details) })
+}
+
+fn of_lone_column(bound: &Bound, role: Role, index: usize) -> Entry<SchemaDetails> {
+    let column = bound.sides[role].column(index);
+    let on_its_side = |text: &String| Role::BOTH.map(|side| (side == role).then(|| text.clone()));
+    let [source_column, target_column] = on_its_side(&column.name);
+    let [source_type, target_type] = on_its_side(&column.ty.native);
+    let category = ["missing_in_target", "missing_in_source"][role];
+    Entry::new(
+        Account::LoneColumn { name: column.name.clone(), lacking: role.other() },
+        SchemaDetails {
+            source_column,
+            target_column,
+            source_type,
+            target_type,
+            compared_as: None,
+            category,
+        },
+    )
 }

@@ -3,160 +3,133 @@
 
 use std::time::{Duration, Instant};
 
-use concord_canon::{SOURCE, TARGET};
+use concord_canon::{PerSide, SOURCE, TARGET};
 use concord_error::{ErrorKind, Result, error};
-use concord_report::Evidence;
+use concord_report::RowAccount;
+use futures::stream::BoxStream;
 
-use super::measure::{Questionnaire, of_row_counts};
-use super::{columns, content, profile, schema};
-use crate::options::Options;
-use crate::output::counted;
-use crate::plan::{Prepared, Use};
-use crate::verdict::{Status, Threshold, Verdict};
+use super::check::{self, Check, Checked, Concluded, Entry, NoDetails, VerdictRow};
+use super::columns::ColumnsCheck;
+use super::content::{ContentCheck, KeysCheck};
+use super::profile::ProfileCheck;
+use super::schema::SchemaCheck;
+use super::{Table, all_at_once};
+use crate::account::{Account, Verdict};
+use crate::bind::{Bound, Coverage, Use};
+use crate::context::Call;
+use crate::options::{CHECKS, CheckName, Options};
+use crate::stats::Metrics;
 
-const CHECKS: [&str; 6] = ["schema", "row_count", "keys", "columns", "profile", "content"];
-const USUAL_CHECKS: [&str; 3] = ["schema", "row_count", "content"];
-const MOST_NAMED_FAILURES: usize = 5;
+const USUAL_CHECKS: [CheckName; 3] = [CheckName::Schema, CheckName::RowCount, CheckName::Content];
 
+pub struct Reconcile;
+
+/// How one check of a suite ended.
 pub struct Outcome {
+    pub check: CheckName,
     pub verdict: Verdict,
-    pub rows: Option<[u64; 2]>,
+    pub rows: Option<PerSide<u64>>,
     pub duration: Duration,
 }
 
-pub async fn reconcile(prepared: &Prepared) -> Result<Vec<Verdict>> {
-    // What is wrong with the call itself is an error of the statement.
-    prepared.whole_rows()?;
-    Ok(run(prepared, &USUAL_CHECKS).await?.into_iter().map(|outcome| outcome.verdict).collect())
+impl Table for Reconcile {
+    type Row = VerdictRow<NoDetails>;
+
+    fn rows(call: Call) -> BoxStream<'static, Result<Self::Row>> {
+        all_at_once(async move {
+            let bound = Bound::from_call(&call).await?;
+            // What is wrong with the call itself is an error of the statement.
+            bound.whole_rows()?;
+            let row = |each: Outcome| {
+                VerdictRow::new(each.check.word(), bound.labels(), &each.verdict, None)
+            };
+            Ok(run(&bound, &USUAL_CHECKS).await?.into_iter().map(row).collect())
+        })
+    }
 }
 
-pub fn chosen_checks(options: &Options) -> Result<Vec<&'static str>> {
+/// The checks that the option `checks` names, in their usual order.
+pub fn chosen_checks(options: &Options) -> Result<Vec<CheckName>> {
     let known = |name: &String| {
-        CHECKS.into_iter().find(|check| check.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        CheckName::named(name).ok_or_else(|| {
             error!(InvalidArgument, "check \"{name}\" does not exist")
-                .with_detail(format!("The checks are {}.", CHECKS.join(", ")))
-                .suggesting(name, CHECKS)
+                .with_detail(format!("The checks are {}.", CheckName::WORDS.join(", ")))
+                .suggesting(name, CheckName::WORDS.iter().copied())
         })
     };
-    let named = options.list("checks").iter().map(known).collect::<Result<Vec<_>>>()?;
-    Ok(if named.is_empty() {
-        USUAL_CHECKS.into()
-    } else {
-        CHECKS.into_iter().filter(|check| named.contains(check)).collect()
-    })
+    let named = options.get(CHECKS).iter().map(known).collect::<Result<Vec<_>>>()?;
+    if named.is_empty() {
+        return Ok(USUAL_CHECKS.into());
+    }
+    Ok(CheckName::ALL.iter().copied().filter(|check| named.contains(check)).collect())
 }
 
 /// The outcomes are in the order of `checks`.
-pub async fn run(prepared: &Prepared, checks: &[&'static str]) -> Result<Vec<Outcome>> {
-    let (mut outcomes, mut counts) = (Vec::new(), None);
+pub async fn run(bound: &Bound, checks: &[CheckName]) -> Result<Vec<Outcome>> {
+    let mut outcomes = Vec::new();
+    let mut known_rows = None;
     // Backwards, so that the row count can be taken from a scan that has been made anyway.
-    for check in checks.iter().rev() {
+    for &check in checks.iter().rev() {
         let started = Instant::now();
-        let (mut verdict, rows) = match run_one(prepared, check, &mut counts).await {
+        let (verdict, rows) = match run_one(bound, check, known_rows).await {
             Ok(outcome) => outcome,
             Err(error) if error.kind == ErrorKind::Canceled => return Err(error),
-            Err(error) => (Verdict::of_error(check, &error), None),
+            Err(error) => (Verdict::new(Account::Failed(error), Vec::new(), &bound.options), None),
         };
-        verdict.further.clear();
-        outcomes.push(Outcome { verdict, rows, duration: started.elapsed() });
+        if let Account::Rows(account, _) = verdict.account {
+            known_rows.get_or_insert(account);
+        }
+        outcomes.push(Outcome { check, verdict, rows, duration: started.elapsed() });
     }
     outcomes.reverse();
     Ok(outcomes)
 }
 
-/// `counts` holds each side's rows, and by how many they are apart once accepted rows, rows in
-/// flight and rows found outside the window are set aside.
+/// One verdict, and each side's rows if they were counted.
+type Summed = (Verdict, Option<PerSide<u64>>);
+
 async fn run_one(
-    prepared: &Prepared,
-    check: &str,
-    counts: &mut Option<([u64; 2], u64)>,
-) -> Result<(Verdict, Option<[u64; 2]>)> {
-    let (verdict, rows) = match check {
-        "schema" => return Ok((summed_up(check, "column", schema::check(prepared).await?), None)),
-        "row_count" => return row_count(prepared, *counts).await,
-        "columns" => columns::run(prepared)
-            .await
-            .map(|(each, rows)| (summed_up(check, "column", each), rows))?,
-        "profile" => profile::run(prepared)
-            .await
-            .map(|(each, rows)| (summed_up(check, "statistic", each), rows))?,
-        _ => {
-            let comparison =
-                if check == "keys" { content::keys_only(prepared) } else { prepared.whole_rows() };
-            let (mut verdicts, total) = content::run(prepared, check, comparison?).await?;
-            counts.get_or_insert((total.rows, total.missing.abs_diff(total.extra)));
-            (
-                verdicts
-                    .pop()
-                    .ok_or_else(|| error!(Internal, "a content check gave no verdict"))?,
-                total.rows,
-            )
+    bound: &Bound,
+    check: CheckName,
+    known_rows: Option<RowAccount>,
+) -> Result<Summed> {
+    match check {
+        CheckName::Schema => summed::<SchemaCheck>(bound, "column").await,
+        CheckName::Columns => summed::<ColumnsCheck>(bound, "column").await,
+        CheckName::Profile => summed::<ProfileCheck>(bound, "statistic").await,
+        CheckName::Keys => only(check::run::<KeysCheck>(bound).await?),
+        CheckName::Content => only(check::run::<ContentCheck>(bound).await?),
+        CheckName::RowCount => {
+            only(check::conclude(bound, row_count(bound, known_rows).await?, |_| None))
         }
-    };
-    Ok((verdict, Some(rows)))
+    }
 }
 
-async fn row_count(
-    prepared: &Prepared,
-    known: Option<([u64; 2], u64)>,
-) -> Result<(Verdict, Option<[u64; 2]>)> {
-    let (rows, apart) = match known {
-        Some((rows, apart)) => {
-            let [source_rows, target_rows] = rows.map(Some);
-            prepared.cx.record(Evidence {
-                source_rows,
-                target_rows,
-                ..prepared.evidence("row_count")
-            });
-            (rows, apart)
-        }
-        None => {
-            let (_, rows) = Questionnaire::new(prepared.compare(&[], &[], Use::Figure)?)
-                .answer(prepared, "row_count")
-                .await?;
-            (rows, rows[SOURCE].abs_diff(rows[TARGET]))
-        }
-    };
-    let mut verdict = of_row_counts(rows, apart, &Threshold::of(&prepared.options));
-    if apart != rows[SOURCE].abs_diff(rows[TARGET]) {
-        verdict.notes.push("rows that are accepted, in flight or found outside the window do not count as a difference".into());
-    }
-    verdict.require_rows(rows[SOURCE], &prepared.options);
-    Ok((verdict, Some(rows)))
+/// Runs a check that has a verdict for each `noun`, and makes those one.
+async fn summed<C: Check>(bound: &Bound, noun: &'static str) -> Result<Summed> {
+    let Concluded { verdicts, rows, .. } = check::run::<C>(bound).await?;
+    let parts = verdicts.into_iter().map(|(verdict, _)| verdict).collect();
+    Ok((Verdict::new(Account::Parts { noun, parts }, Vec::new(), &bound.options), rows))
 }
 
-/// One verdict for many, each of which is about one `noun`.
-fn summed_up(check: &str, noun: &str, verdicts: Vec<Verdict>) -> Verdict {
-    let failed: Vec<_> = verdicts.iter().filter(|verdict| verdict.status > Status::Pass).collect();
-    let checked =
-        verdicts.iter().filter(|verdict| verdict.status != Status::Skipped).count() as u64;
-    let mut summary = match failed.len() {
-        0 if checked == 1 => format!("The one {noun} matches."),
-        0 => format!("All {} match.", counted(checked, noun)),
-        count => format!(
-            "{count} of {} {}:",
-            counted(checked, noun),
-            if count == 1 { "differs" } else { "differ" }
-        ),
+/// A suite takes no `group_by`, so a check of rows has just one verdict.
+fn only<D>(mut concluded: Concluded<D>) -> Result<Summed> {
+    let verdict =
+        concluded.verdicts.pop().ok_or_else(|| error!(Internal, "a check gave no verdict"))?;
+    Ok((verdict.0, concluded.rows))
+}
+
+/// With the account of a content check, rows that it has excused do not count as a difference.
+async fn row_count(bound: &Bound, known: Option<RowAccount>) -> Result<Checked<NoDetails>> {
+    let coverage = match known {
+        Some(account) => Coverage::without_reading(Some(account.rows)),
+        None => Metrics::new(bound.compare(&[], &[], Use::Figure)?).measure().await?.coverage,
     };
-    summary.extend(
-        failed.iter().take(MOST_NAMED_FAILURES).map(|verdict| format!(" {}", verdict.summary)),
-    );
-    summary.extend((failed.len() > MOST_NAMED_FAILURES).then_some(" …"));
-    let status = verdicts.iter().map(|verdict| verdict.status).max().unwrap_or(Status::Error);
-    let mut summed = Verdict::new(check, status, Some(failed.len() as u64), summary);
-    for verdict in &verdicts {
-        let column = verdict
-            .summary
-            .split_once(": ")
-            .filter(|_| check == "schema")
-            .map(|(name, _)| format!("{name}: "));
-        let notes = verdict
-            .notes
-            .iter()
-            .map(|note| format!("{}{note}", column.as_deref().unwrap_or_default()));
-        let new: Vec<_> = notes.filter(|note| !summed.notes.contains(note)).collect();
-        summed.notes.extend(new);
-    }
-    summed
+    let rows = coverage.rows.unwrap_or_default();
+    let apart = match known {
+        Some(account) => account.missing.abs_diff(account.extra),
+        None => rows[SOURCE].abs_diff(rows[TARGET]),
+    };
+    let entry = Entry::new(Account::RowCount { rows, apart }, NoDetails {});
+    Ok(Checked::new(CheckName::RowCount.word(), vec![entry], coverage))
 }

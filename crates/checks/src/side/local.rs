@@ -8,16 +8,16 @@ use arrow::datatypes::{DataType, SchemaRef};
 use concord_canon::{ColumnType, Value};
 use concord_connectors::Batches;
 use concord_error::{Result, error};
-use concord_federation::adapter::{self, Dataset, OpenTable, Scan};
-use concord_federation::files::{self, FileTable, Sieve};
-use concord_federation::{Pinned, Source, from_datafusion, names};
+use concord_federation::adapter::{Dataset, OpenTable, Scan};
+use concord_federation::files::{self, FileTable, KeyFilter};
+use concord_federation::{LocalProvider, Pinned, Provider, Source, from_datafusion, names};
 use concord_sql_compat::{Grammar, predicates};
 use concord_udfs::Cells;
 use datafusion::common::DFSchema;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::find_aggregate_exprs;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::execute_stream;
@@ -28,21 +28,16 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
+use super::part::LocalWindow;
 use crate::context::Context;
 
+/// The rows of a part that Concord filters itself.
 #[derive(Clone)]
 pub struct Local {
-    rows: Rows,
+    rows: LocalProvider,
     /// The columns with the types that SQL sees. For a text file, finding them takes a pass.
     schema: Arc<OnceCell<SchemaRef>>,
     pub(super) filters: Vec<LocalExpr>,
-}
-
-#[derive(Clone)]
-enum Rows {
-    File(Arc<dyn Dataset>),
-    Table(OpenTable),
-    Plan(Arc<LogicalPlan>),
 }
 
 /// A user's expression over some of the stored columns.
@@ -58,28 +53,20 @@ pub struct LocalExpr {
 }
 
 impl Local {
-    pub(super) fn of_file(file: Arc<dyn Dataset>) -> Self {
-        Self { rows: Rows::File(file), schema: Arc::default(), filters: Vec::new() }
-    }
-
-    pub(super) fn of_table(table: OpenTable) -> Self {
-        Self { rows: Rows::Table(table), schema: Arc::default(), filters: Vec::new() }
-    }
-
-    pub(super) fn of_plan(plan: LogicalPlan) -> Self {
-        Self { rows: Rows::Plan(Arc::new(plan)), schema: Arc::default(), filters: Vec::new() }
+    pub(super) fn new(rows: LocalProvider) -> Self {
+        Self { rows, schema: Arc::default(), filters: Vec::new() }
     }
 
     pub fn file(&self) -> Option<&Arc<dyn Dataset>> {
         match &self.rows {
-            Rows::File(file) => Some(file),
+            LocalProvider::Files(file) => Some(file),
             _ => None,
         }
     }
 
     pub(super) fn table(&self) -> Option<&OpenTable> {
         match &self.rows {
-            Rows::Table(table) => Some(table),
+            LocalProvider::Table(table) => Some(table),
             _ => None,
         }
     }
@@ -89,20 +76,22 @@ impl Local {
     }
 
     pub(super) fn reread(&mut self, files: FileTable) {
-        if let Rows::File(dataset) | Rows::Table(OpenTable { dataset, .. }) = &mut self.rows {
+        if let LocalProvider::Files(dataset) | LocalProvider::Table(OpenTable { dataset, .. }) =
+            &mut self.rows
+        {
             *dataset = files::reread(&**dataset, files);
         }
     }
 
     pub(super) async fn pin(&mut self) -> Result<Option<String>> {
         match &mut self.rows {
-            Rows::Table(table) => table.pin().await,
-            Rows::File(file) => {
+            LocalProvider::Table(table) => table.pin().await,
+            LocalProvider::Files(file) => {
                 let Some((held, as_of)) = Arc::clone(file).pin().await? else { return Ok(None) };
                 *file = held;
                 Ok(Some(as_of))
             }
-            Rows::Plan(_) => Ok(None),
+            LocalProvider::Plan(_) => Ok(None),
         }
     }
 
@@ -116,9 +105,9 @@ impl Local {
 
     pub(super) fn sources(&self) -> Vec<Arc<Source>> {
         match &self.rows {
-            Rows::File(_) => Vec::new(),
-            Rows::Table(table) => vec![Arc::clone(&table.source)],
-            Rows::Plan(plan) => Source::all_in(plan),
+            LocalProvider::Files(_) => Vec::new(),
+            LocalProvider::Table(table) => vec![Arc::clone(&table.source)],
+            LocalProvider::Plan(plan) => Source::all_in(plan),
         }
     }
 
@@ -136,16 +125,16 @@ impl Local {
     async fn sql_schema(&self) -> Result<&SchemaRef> {
         let find = || async {
             match &self.rows {
-                Rows::File(file) => Arc::clone(file).sql_schema().await,
-                Rows::Table(table) => table.sql_schema().await,
-                Rows::Plan(plan) => Ok(Arc::clone(plan.schema().inner())),
+                LocalProvider::Files(file) => Arc::clone(file).sql_schema().await,
+                LocalProvider::Table(table) => table.sql_schema().await,
+                LocalProvider::Plan(plan) => Ok(Arc::clone(plan.schema().inner())),
             }
         };
         self.schema.get_or_try_init(find).await
     }
 
     pub(super) async fn add_filter(&mut self, cx: &Context, text: &str) -> Result<Vec<String>> {
-        if let Rows::Table(table) = &mut self.rows
+        if let LocalProvider::Table(table) = &mut self.rows
             && table.add_own_filter(text).await?
         {
             return Ok(Vec::new());
@@ -160,7 +149,7 @@ impl Local {
     }
 
     /// Names find their columns as in the arguments of a check.
-    async fn parse(&self, cx: &Context, text: &str, role: &str) -> Result<Expr> {
+    async fn parse(&self, cx: &Context, text: &str, purpose: &str) -> Result<Expr> {
         let schema = self.sql_schema().await?;
         let grammar = Grammar::new(&GenericDialect, text.len());
         let parsed = Parser::new(&grammar).try_with_sql(text).and_then(|mut parser| {
@@ -168,7 +157,7 @@ impl Local {
             parser.expect_token(&Token::EOF).map(|_| parsed)
         });
         let mut expr =
-            parsed.map_err(|cause| error!(Syntax, "{role} is not one expression: {cause}"))?;
+            parsed.map_err(|cause| error!(Syntax, "{purpose} is not one expression: {cause}"))?;
         let _ = visit_expressions_mut(&mut expr, |part| {
             let known = schema.fields().iter().map(|field| field.name().as_str());
             let name = match &*part {
@@ -190,12 +179,17 @@ impl Local {
             .state
             .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema);
         planned
-            .and_then(|own| concord_sql_compat::expression(own, &schema))
-            .map_err(|cause| from_datafusion(cause).within(role))
+            .and_then(|expr| concord_sql_compat::expression(expr, &schema))
+            .map_err(|cause| from_datafusion(cause).within(purpose))
     }
 
-    pub(super) async fn compile(&self, cx: &Context, text: &str, role: &str) -> Result<LocalExpr> {
-        let (logical, all) = (self.parse(cx, text, role).await?, self.sql_schema().await?);
+    pub(super) async fn compile(
+        &self,
+        cx: &Context,
+        text: &str,
+        purpose: &str,
+    ) -> Result<LocalExpr> {
+        let (logical, all) = (self.parse(cx, text, purpose).await?, self.sql_schema().await?);
         let used =
             logical.column_refs().into_iter().filter_map(|column| all.index_of(&column.name).ok());
         let mut inputs: Vec<_> = used.collect();
@@ -220,38 +214,49 @@ impl Local {
                 physical,
             })
         };
-        compiled().map_err(|cause| from_datafusion(cause).within(role))
+        compiled().map_err(|cause| from_datafusion(cause).within(purpose))
     }
 
-    /// The stored columns at these positions. Rows outside `window`, which bounds a stored column,
-    /// may be left out.
+    /// The stored columns at these positions. Rows outside `window`, which is on the stored column
+    /// at the position beside it, may be left out.
     pub(super) async fn scan(
         &self,
         cx: &Context,
         pinned: &Pinned,
         columns: &[usize],
-        window: Option<(usize, [Option<Value<'static>>; 2])>,
-        sieve: Option<Sieve>,
+        window: Option<(usize, LocalWindow)>,
+        key_filter: Option<KeyFilter>,
     ) -> Result<Batches<'static>> {
         let mut filters: Vec<_> = self.filters.iter().map(|f| f.simple.clone()).collect();
         match &self.rows {
-            Rows::File(file) => Ok(Arc::clone(file).scan(Scan {
+            LocalProvider::Files(file) => Ok(Arc::clone(file).scan(Scan {
                 columns: columns.to_vec(),
                 filters,
-                limit: None,
-                sieve,
+                key_filter,
+                ..Scan::default()
             })),
-            Rows::Table(table) => {
-                if let Some((column, bounds)) = window {
-                    filters.extend(table.window(self.sql_schema().await?, column, &bounds));
+            LocalProvider::Table(table) => {
+                let mut masked_filters = 0;
+                if let Some((column, window)) = window
+                    && let Some(filter) =
+                        table.window(self.sql_schema().await?, column, &window.bounds)
+                {
+                    filters.push(filter);
+                    masked_filters = window.is_masked.into();
                 }
-                let scan = Scan { columns: columns.to_vec(), filters, limit: None, sieve };
-                if cx.rehearses(|| table.explain(&scan)) {
+                let scan = Scan {
+                    columns: columns.to_vec(),
+                    filters,
+                    masked_filters,
+                    limit: None,
+                    key_filter,
+                };
+                if cx.skips_read(|| table.explain(&scan)) {
                     return Ok(futures::stream::empty().boxed());
                 }
                 Ok(table.scan(scan, Arc::clone(&cx.run), cx.log.clone()))
             }
-            Rows::Plan(plan) => {
+            LocalProvider::Plan(plan) => {
                 let all = plan.schema().columns();
                 let chosen = columns.iter().map(|index| Expr::Column(all[*index].clone()));
                 run(cx, pinned, LogicalPlanBuilder::from(Arc::clone(plan)).project(chosen)).await
@@ -260,7 +265,7 @@ impl Local {
     }
 
     /// A user's aggregate for each group of the stored columns `groups`, which come first.
-    pub async fn aggregate(
+    pub(super) async fn aggregate(
         &self,
         cx: &Context,
         pinned: &Pinned,
@@ -269,16 +274,11 @@ impl Local {
     ) -> Result<(Batches<'static>, ColumnType)> {
         let expr = self.parse(cx, text, "the custom metric").await?;
         let input = match &self.rows {
-            Rows::File(file) => {
-                let provider =
-                    adapter::provider_of(Arc::clone(file), Arc::clone(self.sql_schema().await?));
-                LogicalPlanBuilder::scan("file", provider_as_source(provider), None)
+            LocalProvider::Plan(plan) => Ok(LogicalPlanBuilder::from(Arc::clone(plan))),
+            rows => {
+                let table = Provider::Local(rows.clone()).into_table().await?;
+                LogicalPlanBuilder::scan("table", provider_as_source(table), None)
             }
-            Rows::Table(table) => {
-                let provider = table.provider(Arc::clone(self.sql_schema().await?));
-                LogicalPlanBuilder::scan("table", provider_as_source(provider), None)
-            }
-            Rows::Plan(plan) => Ok(LogicalPlanBuilder::from(Arc::clone(plan))),
         };
         let groups: Vec<_> = groups.iter().map(datafusion::prelude::ident).collect();
         let planned = || {

@@ -5,29 +5,30 @@
 
 use concord_federation::adapter::Dataset;
 
-use crate::options::Options;
+use crate::options::*;
 
 /// Filters and masks are not here: they can name any path without changing what is compared.
-const OPTIONS_THAT_NAME_COLUMNS: [&str; 15] = [
-    "key",
-    "columns",
-    "ignore_columns",
-    "mapping",
-    "compare_as",
-    "source_time_zone",
-    "target_time_zone",
-    "ignore_case",
-    "trim",
-    "empty_is_null",
-    "tolerance",
-    "group_by",
-    "window_column",
-    "column_name",
-    "rules",
+const OPTIONS_THAT_NAME_COLUMNS: &[OptionName] = &[
+    KEY.name,
+    COLUMNS.name,
+    IGNORE_COLUMNS.name,
+    MAPPING.name,
+    COMPARE_AS.name,
+    SOURCE_TIME_ZONE.name,
+    TARGET_TIME_ZONE.name,
+    IGNORE_CASE.name,
+    TRIM.name,
+    EMPTY_IS_NULL.name,
+    TOLERANCE.name,
+    GROUP_BY.name,
+    WINDOW_COLUMN.name,
+    COLUMN_NAME.name,
+    RULES.name,
 ];
 
-pub fn shown_columns(dataset: &dyn Dataset, options: &Options) -> Vec<usize> {
-    let texts = OPTIONS_THAT_NAME_COLUMNS.iter().flat_map(|option| options.list(option));
+/// The positions of the dataset's columns that the check has.
+pub fn columns_of_check(dataset: &dyn Dataset, options: &Options) -> Vec<usize> {
+    let texts = OPTIONS_THAT_NAME_COLUMNS.iter().flat_map(|option| options.written(*option));
     let texts: Vec<_> = texts.map(|text| text.to_lowercase().replace('"', "")).collect();
     let is_entered = |name: &str| {
         let path = name.to_lowercase() + ".";

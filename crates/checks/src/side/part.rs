@@ -2,26 +2,27 @@
 
 use std::sync::Arc;
 
-use concord_canon::{Value, Zone};
+use concord_canon::{Role, Value, Zone};
 use concord_connectors::{Column, TableInfo};
-use concord_dialects::{Select, user_sql};
+use concord_dialects::user_sql;
 use concord_error::Result;
-use concord_federation::adapter::{Dataset, Opening};
 use concord_federation::files::FileTable;
-use concord_federation::{Output, RemoteQuery, Source, as_remote, from_datafusion};
-use datafusion::logical_expr::LogicalPlan;
+use concord_federation::{Condition, LocalProvider, Output, Provider, RemoteQuery, Source};
 
 use super::local::{Local, LocalExpr};
-use super::{nesting, text_options, without_record};
+use super::nesting;
 use crate::context::Context;
+use crate::note::Note;
 use crate::options::Options;
 
+/// A side, or one shard of it.
 #[derive(Clone)]
 pub struct Part {
+    pub role: Role,
     pub label: String,
     pub(super) data: Data,
     pub(super) columns: Vec<(Column, Origin)>,
-    pub window: Option<Restriction>,
+    pub window: Option<WindowFilter>,
 }
 
 #[derive(Clone)]
@@ -30,61 +31,49 @@ pub(super) enum Data {
     Local(Local),
 }
 
+/// Where a column's values come from.
 #[derive(Clone)]
 pub(super) enum Origin {
+    /// An expression of a remote part's source.
     Sql(String),
+    /// A local part's column at this position.
     Stored(usize),
     Computed(Arc<LocalExpr>),
 }
 
-/// A condition on one column.
+/// Keeps a part to the rows of a check's window.
 #[derive(Clone)]
-pub enum Restriction {
-    Sql(String),
-    /// Where a source cannot be trusted to compare the column's values. An adapter may use the
-    /// bounds to send fewer rows.
-    Local(usize, Arc<dyn Fn(Value<'_>) -> bool + Send + Sync>, [Option<Value<'static>>; 2]),
+pub enum WindowFilter {
+    Remote(Condition),
+    /// Where a source cannot be trusted to compare the column's values.
+    Local(LocalWindow),
+}
+
+#[derive(Clone)]
+pub struct LocalWindow {
+    pub column: usize,
+    pub contains: Arc<dyn Fn(Value<'_>) -> bool + Send + Sync>,
+    /// `from` and `to`, with which an adapter may send fewer rows.
+    pub bounds: [Option<Value<'static>>; 2],
+    /// The bounds must not be shown.
+    pub is_masked: bool,
 }
 
 impl Part {
-    pub fn of_query(label: &str, query: RemoteQuery) -> Self {
-        let columns =
-            query.outputs.iter().map(|o| (o.column.clone(), Origin::Sql(o.sql.clone()))).collect();
-        Self { label: label.into(), data: Data::Remote(query), columns, window: None }
-    }
-
-    /// A table of any source. With `is_glance` it is not going to be read.
-    pub async fn of_table(
-        label: &str,
-        source: &Arc<Source>,
-        table: Arc<TableInfo>,
-        options: &Options,
-        is_glance: bool,
-    ) -> Result<Self> {
-        let opening = Opening { is_glance, text: text_options(options) };
-        let has_masks = options.has("mask_columns");
-        let hide = |error| if has_masks { without_record(error, source) } else { error };
-        let Some(open) = source.open(&table.entry, &opening).await.map_err(hide)? else {
-            let query = RemoteQuery::of_table(source, source.dialect().await?, table);
-            return Ok(Self::of_query(label, query));
+    pub(super) fn new(role: Role, label: &str, provider: Provider, options: &Options) -> Self {
+        let (data, columns) = match provider {
+            Provider::Remote(query) => {
+                let column =
+                    |output: &Output| (output.column.clone(), Origin::Sql(output.sql.clone()));
+                let columns = query.outputs.iter().map(column).collect();
+                (Data::Remote(query), columns)
+            }
+            Provider::Local(rows) => {
+                let columns = stored_columns(&rows, options);
+                (Data::Local(Local::new(rows)), columns)
+            }
         };
-        let shown = nesting::shown_columns(&*open.dataset, options);
-        let columns = open.dataset.info().columns.clone();
-        let mut part = Self::of_local(label, columns, Local::of_table(open));
-        part.reorder(&shown);
-        Ok(part)
-    }
-
-    /// Holds an adapter's table as it is now, and says as of when.
-    pub(super) async fn pin(&mut self) -> Result<Option<String>> {
-        match &mut self.data {
-            Data::Remote(_) => Ok(None),
-            Data::Local(local) => local.pin().await,
-        }
-    }
-
-    pub fn of_file(label: &str, file: Arc<dyn Dataset>) -> Self {
-        Self::of_local(label, file.info().columns.clone(), Local::of_file(Arc::clone(&file)))
+        Self { role, label: label.into(), data, columns, window: None }
     }
 
     /// Its files, whether a path names them or a source.
@@ -104,32 +93,6 @@ impl Part {
         match self.columns[index].1 {
             Origin::Stored(position) => Some(position),
             _ => None,
-        }
-    }
-
-    /// A view that only picks rows and columns of one source's table is as good as a table.
-    pub fn of_view(cx: &Context, label: &str, plan: LogicalPlan) -> Result<Self> {
-        let optimized = cx.state.optimize(&plan).map_err(from_datafusion)?;
-        if let Some(query) = as_remote(&optimized) {
-            return Ok(Self::of_query(label, under_its_own_names(query)));
-        }
-        let column = |field: &Arc<arrow::datatypes::Field>| Column {
-            name: field.name().clone(),
-            ty: concord_udfs::column_type(field),
-            nullable: true,
-        };
-        let columns = optimized.schema().fields().iter().map(column).collect();
-        Ok(Self::of_local(label, columns, Local::of_plan(optimized)))
-    }
-
-    fn of_local(label: &str, columns: Vec<Column>, local: Local) -> Self {
-        let columns =
-            columns.into_iter().enumerate().map(|(at, column)| (column, Origin::Stored(at)));
-        Self {
-            label: label.into(),
-            data: Data::Local(local),
-            columns: columns.collect(),
-            window: None,
         }
     }
 
@@ -154,7 +117,7 @@ impl Part {
 
     /// Its query, if the source can tell by itself which rows are in the check.
     pub fn pushable(&self) -> Option<&RemoteQuery> {
-        self.remote().filter(|_| !matches!(self.window, Some(Restriction::Local(..))))
+        self.remote().filter(|_| !matches!(self.window, Some(WindowFilter::Local(_))))
     }
 
     pub fn local(&self) -> Option<&Local> {
@@ -164,11 +127,10 @@ impl Part {
         }
     }
 
+    /// A column as its source selects it. `None` for a local part.
     pub fn output(&self, index: usize) -> Option<Output> {
         match &self.columns[index] {
-            (column, Origin::Sql(sql)) => {
-                Some(Output { column: column.clone(), sql: sql.clone(), is_summary: false })
-            }
+            (column, Origin::Sql(sql)) => Some(Output::values(column.clone(), sql.clone())),
             _ => None,
         }
     }
@@ -183,8 +145,9 @@ impl Part {
     /// Whether an index starts with this column.
     pub fn is_indexed(&self, index: usize) -> bool {
         let name = &self.column(index).name;
-        self.table()
-            .is_some_and(|table| table.indexes.iter().any(|own| own.columns.first() == Some(name)))
+        self.table().is_some_and(|table| {
+            table.indexes.iter().any(|known| known.columns.first() == Some(name))
+        })
     }
 
     pub fn sources(&self) -> Vec<Arc<Source>> {
@@ -212,12 +175,16 @@ impl Part {
         }
     }
 
-    pub fn notes(&self) -> Vec<String> {
+    /// What its source or its reader warns of.
+    pub fn notes(&self) -> Vec<Note> {
         let warnings = self.table().map(|table| table.warnings.clone());
         let notes = warnings
             .or_else(|| Some(self.local()?.file()?.info().warnings.clone()))
             .unwrap_or_default();
-        notes.into_iter().map(|note| format!("{}: {note}", self.label)).collect()
+        notes
+            .into_iter()
+            .map(|warning| Note::Warning { table: self.label.clone(), warning })
+            .collect()
     }
 
     /// Adds a user's filter, once the source has accepted it. Returns the names in it.
@@ -225,8 +192,9 @@ impl Part {
         match &mut self.data {
             Data::Remote(query) => {
                 let filter = user_sql::expression(&*query.dialect, text, "filter")?;
-                query.filters.push(filter.sql);
-                describe(query, "1").await.map_err(|error| error.within("filter"))?;
+                #[expect(clippy::disallowed_methods, reason = "it is the user's own text")]
+                query.filters.push(Condition::new(filter.sql));
+                query.describe("1").await.map_err(|error| error.within("filter"))?;
                 Ok(filter.names)
             }
             Data::Local(local) => local.add_filter(cx, text).await,
@@ -254,7 +222,7 @@ impl Part {
             Data::Remote(query) => {
                 let expression = user_sql::expression(&*query.dialect, text, "mapping")?;
                 (
-                    describe(query, &expression.sql).await?.ty,
+                    query.describe(&expression.sql).await?.ty,
                     Origin::Sql(expression.sql),
                     expression.names,
                 )
@@ -269,44 +237,21 @@ impl Part {
     }
 }
 
-/// The type of a user's expression on its source.
-pub async fn describe(query: &RemoteQuery, sql: &str) -> Result<Column> {
-    let select = Select {
-        columns: vec![sql.into()],
-        from: query.from.clone(),
-        filters: query.filters.clone(),
-        ..Select::default()
+/// The columns that a check has of a local part.
+fn stored_columns(rows: &LocalProvider, options: &Options) -> Vec<(Column, Origin)> {
+    let column = |field: &Arc<arrow::datatypes::Field>| Column {
+        name: field.name().clone(),
+        ty: concord_udfs::column_type(field),
+        nullable: true,
     };
-    let mut columns = query.source.describe_query(&query.dialect.select(&select)).await?;
-    columns
-        .pop()
-        .ok_or_else(|| concord_error::error!(Source, "the source did not describe an expression"))
-}
-
-/// Users' filters name a view's columns, so a view that renames any becomes a derived table.
-fn under_its_own_names(mut query: RemoteQuery) -> RemoteQuery {
-    let dialect = Arc::clone(&query.dialect);
-    if query.outputs.iter().all(|output| output.sql == dialect.quote_name(&output.column.name)) {
-        if let Some(table) = query.table.as_mut().map(Arc::make_mut) {
-            let is_shown =
-                |name: &String| query.outputs.iter().any(|output| output.column.name == *name);
-            table.indexes.retain(|index| index.columns.iter().all(is_shown));
-        }
-        return query;
-    }
-    let named =
-        |output: &Output| format!("{} AS {}", output.sql, dialect.quote_name(&output.column.name));
-    let list = query.outputs.iter().map(named).collect::<Vec<_>>().join(", ");
-    let filters: String = query
-        .filters
-        .iter()
-        .enumerate()
-        .map(|(at, f)| format!(" {} {f}", if at == 0 { "WHERE" } else { "AND" }))
-        .collect();
-    let from = format!("(SELECT {list} FROM {}{filters}) renamed", query.from);
-    let columns: Vec<_> = query.outputs.iter().map(|output| output.column.clone()).collect();
-    RemoteQuery {
-        base: query.base,
-        ..RemoteQuery::of_columns(&query.source, dialect, from, &columns)
-    }
+    let all: Vec<_> = match rows {
+        LocalProvider::Table(table) => table.dataset.info().columns.clone(),
+        LocalProvider::Files(files) => files.info().columns.clone(),
+        LocalProvider::Plan(plan) => plan.schema().fields().iter().map(column).collect(),
+    };
+    let positions = match rows {
+        LocalProvider::Table(table) => nesting::columns_of_check(&*table.dataset, options),
+        _ => (0..all.len()).collect(),
+    };
+    positions.into_iter().map(|at| (all[at].clone(), Origin::Stored(at))).collect()
 }

@@ -5,8 +5,7 @@ use std::ffi::OsString;
 use clap::{Arg, ArgAction, ArgMatches};
 use concord_checks::{OPTIONS, OptionKind, OptionSpec};
 use concord_error::{Result, error};
-use sqlparser::dialect::GenericDialect;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use concord_report::Hint;
 
 use super::sides::is_side;
 use crate::literal;
@@ -127,23 +126,11 @@ pub fn settle_bare_flags(mut words: Vec<OsString>) -> Vec<OsString> {
     words
 }
 
-/// A hint, which is written as in a call, as it is typed here: `trim => ['a']` is `--trim a`.
-pub fn as_flags(hint: &str) -> String {
-    let Ok(tokens) = Tokenizer::new(&GenericDialect, hint).tokenize() else { return hint.into() };
-    let (mut option, mut flags) = (None, Vec::new());
-    for token in tokens {
-        let value = match token {
-            Token::Word(word) if specs().any(|spec| spec.name == word.value) => {
-                option = Some(flag_name(&word.value));
-                continue;
-            }
-            Token::Word(word) => word.value,
-            Token::SingleQuotedString(value) | Token::Number(value, _) => value,
-            _ => continue,
-        };
-        let Some(option) = &option else { return hint.into() };
+/// A hint as it is typed here: `trim => ['a']` is `--trim a`.
+pub fn as_flags(hint: &Hint) -> String {
+    let flag = |(option, value): &(&str, String)| {
         let gap = if value.starts_with('-') { '=' } else { ' ' };
-        flags.push(format!("--{option}{gap}{}", shell_word(&value)));
-    }
-    flags.join(" ")
+        format!("--{}{gap}{}", flag_name(option), shell_word(value))
+    };
+    hint.options().iter().map(flag).collect::<Vec<_>>().join(" ")
 }

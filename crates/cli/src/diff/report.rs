@@ -65,7 +65,7 @@ fn findings(findings: &[Finding], room: Option<usize>) -> String {
     for finding in findings.iter().take(MAX_FINDINGS) {
         text += &wrap(&format!("  {} ", mark(&finding.kind)), &escape(&finding.summary), room);
         if let Some(hint) = &finding.hint {
-            let flags = paint(CODE, &escape(&as_flags(&hint.to_string())));
+            let flags = paint(CODE, &escape(&as_flags(hint)));
             text += &format!("    {} {flags}\n", paint(DIM, "if that is expected:"));
         }
     }

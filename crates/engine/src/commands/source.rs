@@ -62,7 +62,7 @@ impl Command for CreateSource {
             && (self.is_temporary
                 || self.creation.should_save::<SavedSource>(name, session, run)?)
         {
-            let source = Source::new(self.definition.clone())?;
+            let source = Source::new(self.definition.clone(), &session.engine.sources.engines)?;
             source.verify().await?;
             if !self.is_temporary {
                 engine

@@ -89,7 +89,7 @@ pub async fn validate_check(session: &Session, query: &str, run: &Arc<RunContext
     let Kind::Query(query) = &statement.kind else {
         return Err(error!(Syntax, "a check cannot be a COPY"));
     };
-    Planner::new(session, &Arc::new(session.new_run().rehearsing())).rehearse(query).await
+    Planner::new(session, &Arc::new(session.new_run().for_dry_run())).dry_run(query).await
 }
 
 /// Plans an alert's condition down to its types, for a run that does not exist.

@@ -90,9 +90,9 @@ impl Planner {
         Ok(rows)
     }
 
-    /// Plans a query to the end, and reads no row. Under [`RunContext::rehearsing`], its checks
+    /// Plans a query to the end, and reads no row. Under [`RunContext::for_dry_run`], its checks
     /// look up their tables, columns and options.
-    pub async fn rehearse(&self, query: &ast::Statement) -> Result<()> {
+    pub async fn dry_run(&self, query: &ast::Statement) -> Result<()> {
         if reads_only_the_catalog(query) {
             return Ok(());
         }

@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use concord_error::{Error, ErrorKind, Result, error};
-use concord_federation::{RunContext, Source, files};
+use concord_federation::{Source, files};
 use concord_pg_catalog::is_catalog_table;
 use concord_sql_compat::Reads;
 use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA, name_parts};
@@ -156,7 +156,8 @@ impl Tables {
             return self.catalog_table("pg_catalog", name).await;
         }
         if files::is_path(name) {
-            return files::table(name, &RunContext::new(self.planner.may_read_files())).await;
+            return files::table(&engine.sources.engines, name, self.planner.may_read_files())
+                .await;
         }
         // A view ignores the search path, so that it means the same to every session.
         let search_path = if self.planner.views.is_empty() {

@@ -9,7 +9,7 @@ mod table;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::{Schema, SchemaRef};
@@ -18,11 +18,11 @@ use concord_error::Result;
 use datafusion::logical_expr::Expr;
 use futures::future::BoxFuture;
 use object_store::ObjectStore;
-use parking_lot::RwLock;
 
-pub use self::table::{OpenTable, provider_of};
-use crate::arrow_field;
-use crate::files::{FileTable, Sieve, TextOptions};
+pub use self::table::OpenTable;
+pub(crate) use self::table::provider_of;
+use crate::files::{FileTable, KeyFilter, TextOptions};
+use crate::{Engines, arrow_field};
 
 /// A kind of source that URLs can name.
 #[derive(Debug)]
@@ -47,6 +47,7 @@ pub struct Setup {
     pub options: BTreeMap<String, String>,
     pub max_connections: usize,
     pub timeout: Duration,
+    pub engines: Arc<Engines>,
 }
 
 pub trait Adapter: Send + Sync {
@@ -71,7 +72,7 @@ pub trait Adapter: Send + Sync {
 #[derive(Debug, Clone, Default)]
 pub struct Opening {
     /// The table is to be described and not scanned, so a sample of it will do.
-    pub is_glance: bool,
+    pub describes_only: bool,
     /// What a check says about text files.
     pub text: TextOptions,
 }
@@ -136,9 +137,11 @@ pub struct Scan {
     pub columns: Vec<usize>,
     /// Rows that fail any of these are not needed. They name the columns of the SQL schema.
     pub filters: Vec<Expr>,
+    /// How many of the last filters hold values of a masked column, and so are not shown.
+    pub masked_filters: usize,
     /// No more rows than this are needed.
     pub limit: Option<usize>,
-    pub sieve: Option<Sieve>,
+    pub key_filter: Option<KeyFilter>,
 }
 
 /// Opens the Delta table at a URL, at a version or else its latest. The store starts at the bucket
@@ -149,26 +152,3 @@ pub type DeltaReader = fn(
     Option<u64>,
     TableEntry,
 ) -> BoxFuture<'static, Result<Arc<dyn Dataset>>>;
-
-/// Set by the crate that has the reader, which is above this one.
-pub static DELTA_READER: OnceLock<DeltaReader> = OnceLock::new();
-
-static DRIVERS: RwLock<Vec<&'static Driver>> = RwLock::new(Vec::new());
-
-/// Makes a driver's schemes known to every source of this process.
-pub fn register(driver: &'static Driver) {
-    let mut drivers = DRIVERS.write();
-    if drivers.iter().all(|known| known.name != driver.name) {
-        drivers.push(driver);
-    }
-}
-
-pub(crate) fn drivers() -> Vec<&'static Driver> {
-    DRIVERS.read().clone()
-}
-
-pub(crate) fn driver_for(url: &str) -> Option<&'static Driver> {
-    let filled = if url.starts_with("${") { concord_urls::expand(url).ok()? } else { url.into() };
-    let scheme = concord_urls::scheme(&filled).unwrap_or_default();
-    drivers().into_iter().find(|driver| driver.schemes.contains(&scheme.as_str()))
-}

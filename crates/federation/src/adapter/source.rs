@@ -6,13 +6,13 @@ use concord_connectors::{TableEntry, TableInfo};
 use concord_error::{Error, ErrorKind, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Adapter, OpenTable, Opening, Setup, driver_for};
-use crate::lease::timed_out;
+use super::{Adapter, OpenTable, Opening, Setup};
+use crate::source::timed_out;
 use crate::{Source, SourceDefinition};
 
 impl Source {
     pub fn speaks_sql(&self) -> bool {
-        self.adapter.lock().is_none() && driver_for(&self.definition().url).is_none()
+        self.adapter.lock().is_none() && self.engines.adapter_for(&self.definition().url).is_none()
     }
 
     /// Connects when it is first asked. `None` for a source that speaks SQL.
@@ -22,9 +22,14 @@ impl Source {
             return Ok(known);
         }
         let SourceDefinition { url, options, .. } = self.definition().clone();
-        let Some(driver) = driver_for(&url) else { return Ok(None) };
-        let setup =
-            Setup { url, options, max_connections: self.max_connections, timeout: self.timeout };
+        let Some(driver) = self.engines.adapter_for(&url) else { return Ok(None) };
+        let setup = Setup {
+            url,
+            options,
+            max_connections: self.max_connections,
+            timeout: self.timeout,
+            engines: Arc::clone(&self.engines),
+        };
         let adapter = self.call((driver.connect)(setup)).await?;
         Ok(Some(Arc::clone(self.adapter.lock().get_or_insert(adapter))))
     }
@@ -40,7 +45,7 @@ impl Source {
         if matches!(error.kind, ErrorKind::Authentication | ErrorKind::Connection) {
             *self.adapter.lock() = None;
         }
-        self.blame(error)
+        self.add_context(error)
     }
 
     /// `None` for a source that speaks SQL.
@@ -55,21 +60,22 @@ impl Source {
     }
 
     /// A table that is asked for by name is about to be opened, so it comes with no columns.
-    pub(crate) async fn glance(
+    pub(crate) async fn describe_dataset(
         &self,
         adapter: &dyn Adapter,
         schema: &str,
         table: Option<&str>,
     ) -> Result<Vec<TableInfo>> {
         let mut entries = self.call(adapter.list_tables()).await?;
-        entries.retain(|own| own.schema == schema && table.is_none_or(|name| own.name == name));
+        entries
+            .retain(|entry| entry.schema == schema && table.is_none_or(|name| entry.name == name));
         if table.is_some() {
             return Ok(entries.into_iter().map(TableInfo::new).collect());
         }
-        let opening = &Opening { is_glance: true, ..Opening::default() };
-        let mut glances = Vec::new();
+        let opening = &Opening { describes_only: true, ..Opening::default() };
+        let mut descriptions = Vec::new();
         for entry in entries {
-            glances.push(async move {
+            descriptions.push(async move {
                 match self.call(adapter.open(&entry, opening)).await {
                     Ok(dataset) => Ok(dataset.info().clone()),
                     Err(error) if error.kind == ErrorKind::Connection => Err(error),
@@ -80,6 +86,6 @@ impl Source {
                 }
             });
         }
-        stream::iter(glances).buffered(self.max_connections).try_collect().await
+        stream::iter(descriptions).buffered(self.max_connections).try_collect().await
     }
 }

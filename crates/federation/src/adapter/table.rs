@@ -17,7 +17,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Dataset, Scan};
-use crate::lease::timed_out;
+use crate::source::timed_out;
 use crate::{LazyExec, QueryLog, RunContext, Source, Work, files};
 
 #[derive(Debug, Clone)]
@@ -66,15 +66,18 @@ impl OpenTable {
     }
 
     pub fn explain(&self, scan: &Scan) -> String {
-        format!("{}: {}", self.source.name(), self.dataset.explain(scan))
+        let unmasked = scan.filters[..scan.filters.len() - scan.masked_filters].to_vec();
+        let shown = Scan { filters: unmasked, masked_filters: 0, ..scan.clone() };
+        format!("{}: {}", self.source.name(), self.dataset.explain(&shown))
     }
 
     /// Scans within the source's time limit.
     pub fn scan(&self, scan: Scan, run: Arc<RunContext>, log: QueryLog) -> Batches<'static> {
         let Self { source, dataset } = self.clone();
+        let shown = self.explain(&scan);
         Box::pin(try_stream! {
-            let (deadline, request) = (Instant::now() + source.timeout, dataset.explain(&scan));
-            let mut batches = log.watch(&run, source.name(), &request, dataset.scan(scan));
+            let deadline = Instant::now() + source.timeout;
+            let mut batches = log.watch(&run, || shown, dataset.scan(scan));
             loop {
                 let next = timeout_at(deadline, batches.try_next()).await;
                 let next = next.unwrap_or_else(|_| Err(timed_out(source.timeout)));
@@ -85,28 +88,32 @@ impl OpenTable {
     }
 
     /// `schema` is what [`Self::sql_schema`] gave.
-    pub fn provider(&self, schema: SchemaRef) -> Arc<dyn TableProvider> {
-        Arc::new(Provider { dataset: Arc::clone(&self.dataset), table: Some(self.clone()), schema })
+    pub(crate) fn provider(&self, schema: SchemaRef) -> Arc<dyn TableProvider> {
+        Arc::new(DatasetTable {
+            dataset: Arc::clone(&self.dataset),
+            table: Some(self.clone()),
+            schema,
+        })
     }
 
     pub(crate) fn behind<'a>(provider: &'a (dyn TableProvider + 'static)) -> Option<&'a Self> {
-        (provider as &dyn std::any::Any).downcast_ref::<Provider>()?.table.as_ref()
+        (provider as &dyn std::any::Any).downcast_ref::<DatasetTable>()?.table.as_ref()
     }
 }
 
 /// For a dataset that a path names, and so has no source.
-pub fn provider_of(dataset: Arc<dyn Dataset>, schema: SchemaRef) -> Arc<dyn TableProvider> {
-    Arc::new(Provider { dataset, table: None, schema })
+pub(crate) fn provider_of(dataset: Arc<dyn Dataset>, schema: SchemaRef) -> Arc<dyn TableProvider> {
+    Arc::new(DatasetTable { dataset, table: None, schema })
 }
 
 #[derive(Debug)]
-struct Provider {
+struct DatasetTable {
     dataset: Arc<dyn Dataset>,
     table: Option<OpenTable>,
     schema: SchemaRef,
 }
 
-impl TableProvider for Provider {
+impl TableProvider for DatasetTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
@@ -127,10 +134,10 @@ impl TableProvider for Provider {
         Ok(filters.iter().map(support).collect())
     }
 
-    crate::boxed_scan!(Provider);
+    crate::boxed_scan!(DatasetTable);
 }
 
-impl Provider {
+impl DatasetTable {
     async fn plan_scan(
         &self,
         _: &dyn Session,
@@ -142,10 +149,11 @@ impl Provider {
             projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
         let schema = Arc::new(self.schema.project(&columns)?);
         let columns = columns.iter().map(|column| column + self.dataset.sql_offset()).collect();
-        let scan = Scan { columns, filters: filters.to_vec(), limit, sieve: None };
+        let scan = Scan { columns, filters: filters.to_vec(), limit, ..Scan::default() };
         let (table, dataset) = (self.table.clone(), Arc::clone(&self.dataset));
-        let description =
-            vec![table.as_ref().map_or_else(|| dataset.explain(&scan), |own| own.explain(&scan))];
+        let description = vec![
+            table.as_ref().map_or_else(|| dataset.explain(&scan), |table| table.explain(&scan)),
+        ];
         let output = Arc::clone(&schema);
         let work: Work = Box::new(move |task, log| {
             let (run, output) = (RunContext::of(task.session_config()), Arc::clone(&output));

@@ -12,6 +12,7 @@ use concord_files::{Location, SOURCE_OPTIONS};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
+use crate::Engines;
 use crate::adapter::{Adapter, Dataset, Driver, Opening, Setup};
 
 pub static DRIVER: Driver =
@@ -20,6 +21,7 @@ pub static DRIVER: Driver =
 const SCHEMA: &str = "public";
 
 struct Folder {
+    engines: Arc<Engines>,
     location: Location,
     /// As it was last listed.
     tables: Mutex<BTreeMap<String, Location>>,
@@ -28,7 +30,7 @@ struct Folder {
 fn connect(setup: Setup) -> BoxFuture<'static, Result<Arc<dyn Adapter>>> {
     Box::pin(async move {
         let location = Location::parse(&setup.url, &setup.options)?;
-        let folder = Folder { location, tables: Mutex::default() };
+        let folder = Folder { engines: setup.engines, location, tables: Mutex::default() };
         folder.list_tables().await?;
         Ok(Arc::new(folder) as Arc<dyn Adapter>)
     })
@@ -68,7 +70,8 @@ impl Adapter for Folder {
             let location = location
                 .ok_or_else(|| error!(UndefinedTable, "table \"{}\" is gone", table.name))?;
             let options = location.options.overlaid(&opening.text);
-            super::open_at(&location, table.clone(), options, opening.is_glance).await
+            super::open_at(&self.engines, &location, table.clone(), options, opening.describes_only)
+                .await
         })
     }
 }

@@ -10,7 +10,7 @@ use arrow::datatypes::{Field, SchemaRef};
 use async_stream::try_stream;
 use concord_connectors::{Batches, TableEntry, TableInfo};
 use concord_error::{Result, error};
-pub use concord_files::{FileTable, Guess, Sieve, Subset, TextOptions, is_path, redact};
+pub use concord_files::{FileTable, Guess, KeyFilter, Subset, TextOptions, is_path, redact};
 use concord_files::{Found, Location};
 use datafusion::catalog::TableProvider;
 use datafusion::common::DFSchema;
@@ -20,11 +20,16 @@ use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
 pub use self::folder::DRIVER;
-use crate::RunContext;
-use crate::adapter::{self, DELTA_READER, Dataset, Held, Opening, Scan};
+use crate::adapter::{Dataset, Held, Opening, Scan};
+use crate::{Engines, LocalProvider, Provider};
 
 /// The file, glob or folder that a side names. What its URL says comes before `opening`.
-pub async fn open(name: &str, opening: &Opening, may_read_files: bool) -> Result<Arc<dyn Dataset>> {
+pub async fn open(
+    engines: &Engines,
+    name: &str,
+    opening: &Opening,
+    may_read_files: bool,
+) -> Result<Arc<dyn Dataset>> {
     if !may_read_files {
         return Err(error!(PermissionDenied, "permission denied to read the server's files")
             .with_hint("An admin can make a view over the file, or a source of its folder."));
@@ -32,16 +37,20 @@ pub async fn open(name: &str, opening: &Opening, may_read_files: bool) -> Result
     let location = Location::parse(name, &BTreeMap::new())?;
     let entry = TableEntry { schema: String::new(), name: location.name(), is_view: false };
     let options = opening.text.overlaid(&location.options);
-    open_at(&location, entry, options, opening.is_glance).await
+    open_at(engines, &location, entry, options, opening.describes_only).await
 }
 
 /// For `SELECT * FROM 'orders.parquet'`.
-pub async fn table(name: &str, run: &RunContext) -> Result<Arc<dyn TableProvider>> {
-    if run.may_read_files {
+pub async fn table(
+    engines: &Engines,
+    name: &str,
+    may_read_files: bool,
+) -> Result<Arc<dyn TableProvider>> {
+    if may_read_files {
         refuse_secrets(name)?;
     }
-    let dataset = open(name, &Opening::default(), run.may_read_files).await?;
-    Ok(adapter::provider_of(Arc::clone(&dataset), dataset.sql_schema().await?))
+    let dataset = open(engines, name, &Opening::default(), may_read_files).await?;
+    Provider::Local(LocalProvider::Files(dataset)).into_table().await
 }
 
 /// For a name that will be shown as it is written, in plans or in saved objects.
@@ -56,22 +65,23 @@ pub fn refuse_secrets(name: &str) -> Result<()> {
 }
 
 async fn open_at(
+    engines: &Engines,
     location: &Location,
     entry: TableEntry,
     options: TextOptions,
-    is_glance: bool,
+    describes_only: bool,
 ) -> Result<Arc<dyn Dataset>> {
     let Found::Files(members) = location.find().await? else {
         let unknown = || {
             error!(Unsupported, "\"{}\" is a Delta table, which cannot be read", location.name())
         };
-        let (read, url) = (DELTA_READER.get().ok_or_else(unknown)?, location.url()?);
+        let (read, url) = (engines.delta.ok_or_else(unknown)?, location.url()?);
         return read(location.object_store(), url.as_str(), location.version, entry).await;
     };
-    let table = FileTable::open(members, options, is_glance).await?;
+    let table = FileTable::open(members, options, describes_only).await?;
     let mut files = Files::new(table, entry);
     // The catalog shows the types that a query will most likely get.
-    if is_glance {
+    if describes_only {
         let schema = files.table.sql_schema().await?;
         for (column, field) in files.info.columns.iter_mut().zip(schema.fields()) {
             let seen = concord_udfs::column_type(field);
@@ -106,7 +116,7 @@ impl Files {
 
     /// The columns of a filter that each file passes or fails as a whole.
     fn partitions_in(&self, filter: &Expr) -> Option<Vec<usize>> {
-        let position = |name: &str| self.info.columns.iter().position(|own| own.name == name);
+        let position = |name: &str| self.info.columns.iter().position(|column| column.name == name);
         let columns = filter.column_refs().into_iter().map(|column| position(&column.name));
         let columns = columns.collect::<Option<Vec<_>>>()?;
         let is_whole = columns.iter().all(|column| self.table.is_partition(*column));
@@ -164,7 +174,7 @@ impl Dataset for Files {
                     tests.extend(self.passing(filter, &schema));
                 }
             }
-            let subset = Subset { sieve: scan.sieve, share: None };
+            let subset = Subset { key_filter: scan.key_filter, share: None };
             let mut batches = self.table.scan(scan.columns, subset, |file| tests.iter().all(|test| test[file]));
             while let Some(batch) = batches.try_next().await? {
                 yield batch;

@@ -2,29 +2,21 @@
 //! look at values, so only exact renderings will do.
 
 use concord_canon::{Form, Kind, Layout};
-use concord_dialects::Hashing;
-use concord_dialects::render::{Input, row_text};
 use concord_udfs::{BUCKET, HASH, NORMALIZE, hashed_reading, normalizing_reading};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::ScalarFunction;
 
 use super::terms::Terms;
-use crate::Output;
-use crate::remote::CHECKSUM_TYPE;
+use crate::{Disclosure, Output};
 
 impl Terms {
-    fn hashing(&self) -> Option<&dyn Hashing> {
-        self.dialect.hashing().filter(|_| self.may_hash)
-    }
-
     pub(super) fn function(&self, call: &ScalarFunction) -> Option<Output> {
-        let sql = self.hashing()?;
         match (call.name(), &call.args[..]) {
-            (HASH, values) => Some(Output::computed(self.digest(values)?, Kind::BIGINT, true)),
+            (HASH, values) => self.digest(values),
             (BUCKET, [count, key @ ..]) if !key.is_empty() => {
                 let count =
                     count.as_literal()?.to_string().parse().ok().filter(|count| *count > 0)?;
-                Some(Output::computed(sql.modulo(&self.digest(key)?, count), Kind::BIGINT, true))
+                self.abilities().bucket(&self.digest(key)?, count)
             }
             (NORMALIZE, [value, settings @ ..]) => self.normalize(value, settings),
             _ => None,
@@ -32,32 +24,30 @@ impl Terms {
     }
 
     pub(super) fn checksum(&self, values: &[Expr]) -> Option<Output> {
-        let sum = format!("COALESCE({}, 0)", self.hashing()?.sum_digests(&self.digest(values)?));
-        let mut output =
-            Output::computed(sum, Kind::Decimal { precision: Some(38), scale: Some(0) }, true);
-        output.column.ty.native = CHECKSUM_TYPE.into();
-        Some(output)
+        let mut sum = self.abilities().checksum(&self.digest(values)?)?;
+        sum.sql = format!("COALESCE({}, 0)", sum.sql);
+        Some(sum)
     }
 
-    fn digest(&self, values: &[Expr]) -> Option<String> {
-        let sql = self.hashing()?;
-        let terms = values.iter().map(|value| self.output(value)).collect::<Option<Vec<_>>>()?;
-        let readings: Vec<_> =
-            terms.iter().map(|term| hashed_reading(term.column.ty.clone())).collect();
-        let input = |(term, reading): (&Output, _)| Input {
-            operand: term.operand(&*self.dialect),
-            nullable: term.column.nullable,
-            reading,
+    fn digest(&self, values: &[Expr]) -> Option<Output> {
+        let can = self.abilities();
+        let with_reading = |value| {
+            let term = self.output(value)?;
+            let reading = hashed_reading(term.column.ty.clone());
+            Some((term, reading))
         };
-        let inputs: Vec<_> = terms.iter().zip(&readings).map(input).collect();
-        let fields: Vec<_> = readings.iter().map(|reading| vec![reading]).collect();
-        let layout = Layout::within(&fields, sql.max_text_bytes());
-        let text = row_text(sql, &layout, &inputs).ok()?;
-        (text.exact && layout == Layout::flat(values.len())).then(|| sql.digest(&text.sql))
+        let columns = values.iter().map(with_reading).collect::<Option<Vec<_>>>()?;
+        let readings: Vec<_> = columns.iter().map(|(_, reading)| vec![reading]).collect();
+        // `recon_hash` is defined on the flat text, which some engines cannot make of long values.
+        let layout = Layout::within(&readings, can.hashing?.max_text_bytes());
+        if layout != Layout::flat(values.len()) {
+            return None;
+        }
+        can.digest(&can.row_text(&layout, &columns).ok()?)?.exact()
     }
 
     fn normalize(&self, value: &Expr, settings: &[Expr]) -> Option<Output> {
-        let (sql, term) = (self.hashing()?, self.output(value)?);
+        let (sql, term) = (self.abilities().hashing?, self.output(value)?);
         let settings =
             settings.iter().map(|s| s.as_literal().cloned()).collect::<Option<Vec<_>>>()?;
         let reading = normalizing_reading(term.column.ty.clone(), &settings).ok()?;
@@ -98,7 +88,7 @@ impl Terms {
         Some(Output::computed(
             format!("(CASE WHEN {operand} IS NOT NULL THEN {text} END)"),
             Kind::TEXT,
-            false,
+            Disclosure::Value,
         ))
     }
 }

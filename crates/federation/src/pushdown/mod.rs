@@ -21,7 +21,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use self::terms::Terms;
 use crate::adapter::OpenTable;
 use crate::remote::RemoteTable;
-use crate::{Planning, RemoteQuery, RunContext, Source};
+use crate::{Condition, Planning, RemoteQuery, RunContext, Source};
 
 /// Runs the rule on the optimized plan, then plans as usual.
 #[derive(Debug, Default)]
@@ -54,7 +54,7 @@ fn push_down<'a>(plan: &'a LogicalPlan, session: &'a dyn Session) -> Planning<'a
 }
 
 /// A plan as one source's rows, if it only picks rows and columns of them.
-pub fn as_remote(plan: &LogicalPlan) -> Option<RemoteQuery> {
+pub(crate) fn as_remote(plan: &LogicalPlan) -> Option<RemoteQuery> {
     let mut query = Rule::default().translate(plan)?;
     for (output, field) in query.outputs.iter_mut().zip(plan.schema().fields()) {
         output.column.name.clone_from(field.name());
@@ -115,7 +115,7 @@ impl Rule {
             let mut local = Vec::new();
             for part in split_conjunction(&filter.predicate) {
                 match terms.condition(part) {
-                    Some(sql) => query.filters.push(sql),
+                    Some(sql) => query.filters.push(Condition::new(sql)),
                     None => local.push(part.clone()),
                 }
             }
@@ -138,7 +138,7 @@ impl Rule {
             }
             LogicalPlan::Filter(filter) => {
                 let (mut query, terms) = self.over(&filter.input)?;
-                query.filters.push(terms.condition(&filter.predicate)?);
+                query.filters.push(Condition::new(terms.condition(&filter.predicate)?));
                 Some(query)
             }
             LogicalPlan::Aggregate(aggregate) => {

@@ -1,4 +1,5 @@
-//! The allow-list: the expressions that mean the same on a source as they do here.
+//! Translates the expressions of plain SQL that mean the same on a source as they do here. What a
+//! source can group and aggregate is in [`Abilities`].
 //!
 //! Left out on purpose: arithmetic (overflow and division differ), floats (NaN and -0 order
 //! differently), the order of text, and anything on a column whose type is not enforced.
@@ -13,7 +14,7 @@ use datafusion::common::{DFSchemaRef, ScalarValue};
 use datafusion::logical_expr::expr::{AggregateFunction, InList};
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator};
 
-use crate::Output;
+use crate::{Abilities, Extreme, Output};
 
 /// Lists of text become chains of `OR`, which servers parse only so deep.
 const MAX_LIST_ITEMS: usize = 200;
@@ -121,19 +122,13 @@ impl Terms {
         Some(format!("{operand} {sign} {}", self.dialect.literal(&value, literal_type)?))
     }
 
+    pub(super) fn abilities(&self) -> Abilities<'_> {
+        Abilities::new(&*self.dialect, self.may_hash)
+    }
+
     pub fn group(&self, expr: &Expr) -> Option<Output> {
-        let term = self.term(expr)?;
-        let ty = &term.column.ty;
-        match ty.kind {
-            Kind::Text { padded: false, .. } if self.dialect.groups_text_exactly(ty) => {
-                let exact = self.dialect.exact_text(&term.operand(&*self.dialect), ty)?;
-                Some(Output::computed(exact, Kind::TEXT, false))
-            }
-            // Engines group what is selected, which may be text: it must have one spelling a value.
-            Kind::Decimal { scale: None, .. } => None,
-            Kind::Boolean | Kind::Date | Kind::Timestamp { zoned: false, .. } => Some(term),
-            kind => kind.is_exact_number().then_some(term),
-        }
+        let grouping = self.abilities().group(&self.term(expr)?)?;
+        grouping.is_exact.then_some(grouping.key)
     }
 
     pub fn aggregate(&self, expr: &Expr) -> Option<Output> {
@@ -142,33 +137,21 @@ impl Terms {
             Expr::AggregateFunction(call) if call.params.filter.is_none() => call,
             _ => return None,
         };
-        let dialect = &*self.dialect;
-        let count = |what: &str| Some(Output::computed(dialect.count(what), Kind::BIGINT, true));
+        let can = self.abilities();
         match (func.name(), params.distinct, &params.args[..]) {
-            ("count", false, [Expr::Literal(constant, _)]) if !constant.is_null() => count("*"),
+            ("count", false, [Expr::Literal(constant, _)]) if !constant.is_null() => {
+                Some(can.count_rows())
+            }
             ("count", false, [value]) => {
-                let operand = self.output(value)?.operand(dialect);
-                count(&format!("CASE WHEN {operand} IS NOT NULL THEN 1 END"))
+                let operand = self.output(value)?.operand(can.dialect);
+                Some(can.count_where(&format!("{operand} IS NOT NULL")))
             }
             ("count", true, [value]) => {
-                count(&format!("DISTINCT {}", self.group(value)?.operand(dialect)))
+                Some(can.count_distinct(&self.group(value)?.operand(can.dialect)))
             }
-            ("sum", false, [value]) => {
-                let term = self.term(value).filter(|term| term.column.ty.kind.is_exact_number())?;
-                let sum = dialect.sum(&term.operand(dialect), &term.column.ty);
-                Some(Output::computed(sum, Kind::NUMERIC, true))
-            }
-            (name @ ("min" | "max"), false, [value]) => {
-                let term = self.term(value)?;
-                let (ty, kind) = (&term.column.ty, term.column.ty.kind);
-                let extreme = format!("{}({})", name.to_uppercase(), term.operand(dialect));
-                let mut output = Output::computed(extreme, kind, false);
-                if !kind.is_exact_number() {
-                    output.column.ty = ty.clone();
-                }
-                (kind.is_exact_number() || matches!(kind, Kind::Date | Kind::Timestamp { .. }))
-                    .then_some(output)
-            }
+            ("sum", false, [value]) => can.sum(&self.term(value)?)?.exact(),
+            ("min", false, [value]) => can.extreme(Extreme::Min, &self.term(value)?)?.exact(),
+            ("max", false, [value]) => can.extreme(Extreme::Max, &self.term(value)?)?.exact(),
             (concord_udfs::CHECKSUM, false, values) => self.checksum(values),
             _ => None,
         }

@@ -52,7 +52,9 @@ impl Location {
         let location = self.clone();
         let found = blocking(move |stop| location.find_now(stop)).await?;
         if self.version.is_some() && !matches!(found, Found::Delta) {
-            return Err(self.blame(error!(InvalidArgument, "only a Delta table has versions")));
+            return Err(
+                self.add_context(error!(InvalidArgument, "only a Delta table has versions"))
+            );
         }
         Ok(found)
     }
@@ -62,7 +64,7 @@ impl Location {
             Some(Entry::File(object)) => {
                 return Ok(Found::Files(vec![Member { object, partitions: Vec::new() }]));
             }
-            Some(Entry::Unreadable(error)) => return Err(self.blame(error)),
+            Some(Entry::Unreadable(error)) => return Err(self.add_context(error)),
             Some(Entry::Folder) if self.is_delta()? => return Ok(Found::Delta),
             Some(Entry::Folder) => (self.clone(), Glob(Vec::new())),
             None if self.path.contains(['*', '?', '[']) => self.split_glob()?,
@@ -130,7 +132,7 @@ impl Location {
                         files.push((path, object))
                     }
                     (Entry::Unreadable(error), Fit::Yes) => {
-                        return Err(self.join(&path).blame(error));
+                        return Err(self.join(&path).add_context(error));
                     }
                     _ => {}
                 }
@@ -181,7 +183,7 @@ impl Location {
         if !self.entries(false)?.is_empty() || self.path.is_empty() {
             return Ok(Some(Entry::Folder));
         }
-        let head = head.map_err(|error| self.blame(error))?;
+        let head = head.map_err(|error| self.add_context(error))?;
         Ok(head.map(|meta| Entry::File(Object::in_bucket(bucket, meta))))
     }
 
@@ -197,10 +199,10 @@ impl Location {
             return match listed.and_then(|listed| listed.map(entry).collect()) {
                 Ok(entries) => Ok(entries),
                 Err(cause) if cause.kind() == NotFound => Ok(Vec::new()),
-                Err(cause) => Err(self.blame(cause.into())),
+                Err(cause) => Err(self.add_context(cause.into())),
             };
         };
-        let listed = bucket.list(&self.path, is_flat).map_err(|error| self.blame(error))?;
+        let listed = bucket.list(&self.path, is_flat).map_err(|error| self.add_context(error))?;
         let relative = |key: &object_store::path::Path| {
             let rest = key.as_ref().strip_prefix(self.path.as_str()).unwrap_or_default();
             rest.trim_start_matches('/').to_owned()

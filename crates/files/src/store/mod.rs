@@ -105,7 +105,7 @@ impl Location {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    fn blame(&self, error: Error) -> Error {
+    fn add_context(&self, error: Error) -> Error {
         error.within(format_args!("\"{}\"", self.name()))
     }
 }

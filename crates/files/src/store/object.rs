@@ -80,7 +80,7 @@ impl Object {
         format!("{} {} {version}", self.name.rsplit('/').next().unwrap_or_default(), self.size)
     }
 
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn add_context(&self, error: Error) -> Error {
         error.in_context(concord_error::Context::File(self.name.clone()))
     }
 

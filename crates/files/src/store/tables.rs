@@ -17,9 +17,10 @@ impl Location {
     fn tables_now(&self, stop: &Stop) -> Result<Vec<(String, Self)>> {
         match self.entry()? {
             None => return Err(self.absent()),
-            Some(Entry::Unreadable(error)) => return Err(self.blame(error)),
+            Some(Entry::Unreadable(error)) => return Err(self.add_context(error)),
             Some(Entry::File(object)) => {
-                let sheets = format::sheets(&object, stop).map_err(|error| object.blame(error))?;
+                let sheets =
+                    format::sheets(&object, stop).map_err(|error| object.add_context(error))?;
                 let table = |sheet: String| {
                     let values =
                         |option: &str| Vec::from_iter((option == "sheet").then(|| sheet.clone()));

@@ -98,7 +98,7 @@ impl Union {
             return Err(part
                 .member
                 .object
-                .blame(error!(InvalidData, "it is empty, and so has no columns")));
+                .add_context(error!(InvalidData, "it is empty, and so has no columns")));
         }
         let is_empty: Vec<_> = parts.iter().map(|part| part.slots.is_empty()).collect();
         for part in parts.iter_mut() {

@@ -20,13 +20,13 @@ use self::survey::Survey;
 use crate::format::{self, Content};
 use crate::spelling::Spelling;
 use crate::text::{Cell, Reach, Sort};
-use crate::{Member, Sieve, Sink, Subset, TextOptions, blocking, counted};
+use crate::{KeyFilter, Member, Sink, Subset, TextOptions, blocking, counted};
 
 /// Files are opened this many at a time, since on S3 that is mostly waiting.
 const OPEN_AT_ONCE: usize = 8;
 const READ_AT_ONCE: usize = 3;
 const BATCHES_IN_FLIGHT: usize = 2;
-const GLANCE_FILES: usize = 4;
+const FILES_TO_DESCRIBE: usize = 4;
 const COUNTED_BATCH_ROWS: u64 = 8192;
 
 #[derive(Debug, Clone)]
@@ -45,7 +45,7 @@ struct Files {
     fields: Vec<Option<Field>>,
     options: TextOptions,
     notes: Vec<String>,
-    is_glance: bool,
+    describes_only: bool,
     /// `parts` is all of them.
     is_whole: bool,
     survey: OnceCell<Survey>,
@@ -60,28 +60,29 @@ struct Part {
 }
 
 impl FileTable {
-    /// With `is_glance` it is only to be described, and the start of a few files will do.
+    /// With `describes_only` it is only to be described, and the start of a few files will do.
     pub async fn open(
         mut members: Vec<Member>,
         options: TextOptions,
-        is_glance: bool,
+        describes_only: bool,
     ) -> Result<Self> {
         options.check()?;
         let count = members.len();
-        let reach = Reach { is_alone: count == 1, is_glance };
-        members.truncate(if is_glance { GLANCE_FILES } else { count });
+        let reach = Reach { is_alone: count == 1, describes_only };
+        members.truncate(if describes_only { FILES_TO_DESCRIBE } else { count });
         let (mut union, mut parts) = (Union::default(), Vec::new());
         let shared = options.clone();
         let open = move |member: Member| {
             let options = shared.clone();
             blocking(move |stop| match format::open(&member.object, &options, reach, stop) {
                 Ok(content) => Ok((member, content)),
-                Err(error) => Err(member.object.blame(error)),
+                Err(error) => Err(member.object.add_context(error)),
             })
         };
         let mut opened = stream::iter(members).map(open).buffered(OPEN_AT_ONCE).boxed();
         while let Some((member, content)) = opened.try_next().await? {
-            let slots = union.add(&member, &content).map_err(|error| member.object.blame(error))?;
+            let slots =
+                union.add(&member, &content).map_err(|error| member.object.add_context(error))?;
             parts.push(Part { member, content, slots });
         }
         let (columns, fields, mut notes) = union.finish(&mut parts)?;
@@ -89,7 +90,8 @@ impl FileTable {
             notes.insert(0, format!("read from {}", counted(count as u64, "file")));
         }
         let (is_whole, survey) = (parts.len() == count, OnceCell::new());
-        let files = Files { parts, columns, fields, options, notes, is_glance, is_whole, survey };
+        let files =
+            Files { parts, columns, fields, options, notes, describes_only, is_whole, survey };
         Ok(Self { files: Arc::new(files), partners: None })
     }
 
@@ -100,7 +102,7 @@ impl FileTable {
 
     /// Of text files, it is known once they have been surveyed.
     pub fn rows(&self) -> Option<u64> {
-        let rows = self.files.parts.iter().map(|part| part.rows(self.files.is_glance));
+        let rows = self.files.parts.iter().map(|part| part.rows(self.files.describes_only));
         rows.sum::<Option<u64>>().filter(|_| self.files.is_whole)
     }
 
@@ -189,7 +191,7 @@ impl FileTable {
                 let part = &table.files.parts[index];
                 table
                     .read(part, &columns, subset, &mut sink)
-                    .map_err(|error| part.member.object.blame(error))
+                    .map_err(|error| part.member.object.add_context(error))
             });
             let batches: Batches<'static> = Box::pin(try_stream! {
                 while let Some(batch) = receiver.recv().await {
@@ -251,7 +253,7 @@ impl FileTable {
             }
             sink(arrays, rows)
         };
-        match (&part.content, part.rows(self.files.is_glance)) {
+        match (&part.content, part.rows(self.files.describes_only)) {
             (_, Some(rows)) if stored.is_empty() => {
                 (0..rows).step_by(COUNTED_BATCH_ROWS as usize).try_for_each(|done| {
                     complete(Vec::new(), (rows - done).min(COUNTED_BATCH_ROWS) as usize)
@@ -259,22 +261,26 @@ impl FileTable {
             }
             (Content::Text(file), _) => file.read(&stored, &mut complete),
             (Content::Parquet(file), _) => {
-                let sieve = subset.sieve.and_then(|sieve| match part.slots.get(sieve.column)? {
-                    Slot::Stored(column) => Some(Sieve { column: *column, ..sieve }),
-                    _ => None,
+                let key_filter = subset.key_filter.and_then(|key_filter| {
+                    match part.slots.get(key_filter.column)? {
+                        Slot::Stored(column) => Some(KeyFilter { column: *column, ..key_filter }),
+                        _ => None,
+                    }
                 });
                 let columns: Vec<_> = stored.iter().map(|(index, _)| *index).collect();
-                file.read(&columns, &Subset { sieve, ..subset }, &mut complete)
+                file.read(&columns, &Subset { key_filter, ..subset }, &mut complete)
             }
         }
     }
 }
 
 impl Part {
-    fn rows(&self, is_glance: bool) -> Option<u64> {
+    fn rows(&self, describes_only: bool) -> Option<u64> {
         match &self.content {
             Content::Parquet(file) => Some(file.rows),
-            Content::Text(file) => file.surveyed().filter(|_| !is_glance).map(|survey| survey.rows),
+            Content::Text(file) => {
+                file.surveyed().filter(|_| !describes_only).map(|survey| survey.rows)
+            }
         }
     }
 

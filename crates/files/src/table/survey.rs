@@ -49,8 +49,8 @@ impl Files {
             blocking(move |stop| {
                 let part = &files.parts[index];
                 let surveyed =
-                    part.text().map_or(Ok(()), |file| file.survey(files.is_glance, stop));
-                surveyed.map_err(|error| part.member.object.blame(error))
+                    part.text().map_or(Ok(()), |file| file.survey(files.describes_only, stop));
+                surveyed.map_err(|error| part.member.object.add_context(error))
             })
         };
         stream::iter(texts).map(pass).buffered(OPEN_AT_ONCE).boxed().try_collect::<()>().await?;

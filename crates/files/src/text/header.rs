@@ -12,7 +12,7 @@ use crate::TextOptions;
 use crate::spelling::{is_date, is_number};
 
 pub const SAMPLE_ROWS: usize = 100;
-const MOST_ROWS_ABOVE: usize = 40;
+const MAX_ROWS_ABOVE: usize = 40;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Look {
@@ -84,7 +84,7 @@ fn spans_the_table(rows: &[Row], at: usize) -> bool {
 pub fn find(rows: &[Row]) -> usize {
     let filled: Vec<_> = (0..rows.len()).filter(|at| rows[*at].filled() > 0).collect();
     let Some(&first) = filled.first() else { return 0 };
-    let mut candidates = filled.iter().copied().take(MOST_ROWS_ABOVE);
+    let mut candidates = filled.iter().copied().take(MAX_ROWS_ABOVE);
     let Some(full) = candidates.find(|at| spans_the_table(rows, *at)) else { return first };
     // Above a narrow table, a title is as wide as the header, and a blank row sets it apart.
     let gap = (full..rows.len()).take(10).find(|at| rows[*at].filled() == 0);

@@ -16,7 +16,7 @@ use crate::store::Object;
 use crate::{Stop, TextOptions};
 
 /// An object whose keys are data has no end of them.
-const MOST_COLUMNS: usize = 10_000;
+const MAX_COLUMNS: usize = 10_000;
 
 #[derive(Debug)]
 struct Json {
@@ -49,7 +49,7 @@ impl TextFile {
             json.wrapper = json.find_wrapper(options.sheet(), &mut beside, stop)?;
         }
         let (mut keys, mut surveyor) =
-            (Keys::default(), Surveyor::new(options, reach.is_glance, stop));
+            (Keys::default(), Surveyor::new(options, reach.describes_only, stop));
         let remarks = json.each_row(&mut keys, &mut |row, names| surveyor.add(row, names))?;
         let survey = surveyor.finish(keys.names.len(), remarks).into();
         let note = |key: &String| {
@@ -71,7 +71,7 @@ impl TextFile {
     }
 }
 
-const MOST_KEYS_IN_A_NOTE: usize = 20;
+const MAX_KEYS_IN_A_NOTE: usize = 20;
 
 impl Rows for Json {
     fn read(&self, visit: Visit<'_>) -> Result<Remarks> {
@@ -101,7 +101,7 @@ impl Json {
                 has_rows |= first == b'{';
                 stop.check()
             })?;
-            keys.extend((keys.len() < MOST_KEYS_IN_A_NOTE).then(|| key.clone()));
+            keys.extend((keys.len() < MAX_KEYS_IN_A_NOTE).then(|| key.clone()));
             tables.extend(has_rows.then_some(key));
             Ok(true)
         })?;
@@ -314,10 +314,10 @@ impl Keys {
         if let Some(position) = self.positions.get(key) {
             return Ok(*position);
         }
-        if self.names.len() == MOST_COLUMNS {
+        if self.names.len() == MAX_COLUMNS {
             return Err(error!(
                 LimitExceeded,
-                "the rows have more than {MOST_COLUMNS} different keys"
+                "the rows have more than {MAX_COLUMNS} different keys"
             ));
         }
         self.positions.insert(key.into(), self.names.len());

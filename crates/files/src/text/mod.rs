@@ -22,14 +22,14 @@ use crate::spelling::{Given, Habits, Spelling, Tally};
 use crate::{Sink, Stop, TextOptions};
 
 /// How many rows tell the types of a table that is only to be described.
-const GLANCE_ROWS: u64 = 1000;
+const ROWS_TO_DESCRIBE: u64 = 1000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Reach {
     /// The file is the whole table.
     pub is_alone: bool,
     /// Its first rows will do.
-    pub is_glance: bool,
+    pub describes_only: bool,
 }
 
 /// Takes a row, and says whether to go on.
@@ -74,13 +74,13 @@ struct Surveyor<'a> {
     survey: Survey,
     given: Vec<Given>,
     options: &'a TextOptions,
-    is_glance: bool,
+    describes_only: bool,
     stop: &'a Stop,
 }
 
 impl<'a> Surveyor<'a> {
-    fn new(options: &'a TextOptions, is_glance: bool, stop: &'a Stop) -> Self {
-        Self { survey: Survey::default(), given: Vec::new(), options, is_glance, stop }
+    fn new(options: &'a TextOptions, describes_only: bool, stop: &'a Stop) -> Self {
+        Self { survey: Survey::default(), given: Vec::new(), options, describes_only, stop }
     }
 
     /// `names` may have grown since the last row.
@@ -97,7 +97,7 @@ impl<'a> Surveyor<'a> {
             }
         }
         self.survey.rows += 1;
-        Ok(!self.is_glance || self.survey.rows < GLANCE_ROWS)
+        Ok(!self.describes_only || self.survey.rows < ROWS_TO_DESCRIBE)
     }
 
     fn finish(mut self, columns: usize, remarks: Remarks) -> Survey {
@@ -128,9 +128,9 @@ impl TextFile {
         self.survey.get()
     }
 
-    pub fn survey(&self, is_glance: bool, stop: &Stop) -> Result<()> {
+    pub fn survey(&self, describes_only: bool, stop: &Stop) -> Result<()> {
         if self.survey.get().is_none() {
-            let mut surveyor = Surveyor::new(&self.options, is_glance, stop);
+            let mut surveyor = Surveyor::new(&self.options, describes_only, stop);
             let remarks = self.rows.read(&mut |row| surveyor.add(row, &self.names))?;
             self.survey.get_or_init(|| surveyor.finish(self.names.len(), remarks));
         }

@@ -13,8 +13,8 @@ use crate::store::{Cursor, Object};
 use crate::{TextOptions, fold};
 
 /// Excel's own limits, which bound what a corrupt cell reference can cost.
-const MOST_ROWS: u32 = 1 << 24;
-const MOST_COLUMNS: u32 = 1 << 14;
+const MAX_ROWS: u32 = 1 << 24;
+const MAX_COLUMNS: u32 = 1 << 14;
 
 #[derive(Debug)]
 pub struct Book {
@@ -162,14 +162,14 @@ impl OpenBook {
             if line < first || text.is_empty() {
                 return Ok(true);
             }
-            while goes_on && row.line < line && index < MOST_ROWS {
+            while goes_on && row.line < line && index < MAX_ROWS {
                 goes_on = visit(&mut row)?;
                 row.start(row.line + 1);
             }
             has_values = true;
             if goes_on
                 && (row.line != line
-                    || column >= MOST_COLUMNS
+                    || column >= MAX_COLUMNS
                     || row.set(column as usize, &text, sort))
             {
                 return Err(

@@ -1,0 +1,154 @@
+//! What a check found, and the verdict that follows from it.
+//!
+//! A function only gives an [`Account`]. Its status is decided here and its summary is worded here,
+//! the same way for every function. What is not settled never passes.
+
+mod buckets;
+mod summary;
+mod threshold;
+mod verdict;
+
+use concord_canon::{PerSide, Role, SOURCE};
+use concord_error::{Error, ErrorKind};
+use concord_report::{RowAccount, Status};
+
+pub use self::buckets::BucketCounts;
+pub use self::threshold::Threshold;
+pub use self::verdict::Verdict;
+use crate::options::{FailOrSkip, INVALID_PAIRS, Options, UNMATCHED_TABLES};
+use crate::stats::FigurePair;
+
+/// What became of the rows, the column or the table that one verdict is about.
+#[derive(Debug, Clone)]
+pub enum Account {
+    /// Rows that were compared one by one.
+    Rows(RowAccount, BucketCounts),
+    /// Each side's rows, and by how many they are apart once excused rows are set aside.
+    RowCount {
+        rows: PerSide<u64>,
+        apart: u64,
+    },
+    /// A rule of `reconcile_rules`, with the rows that it was tried on and those that failed it.
+    Rule {
+        text: String,
+        checked: u64,
+        failed: u64,
+        source_rows: u64,
+    },
+    /// `subject` is such as "sum of amount".
+    Figure {
+        subject: String,
+        figures: Box<FigurePair>,
+    },
+    /// A figure that `egress = 'hashes'` keeps from being read.
+    WithheldFigure,
+    ColumnValues {
+        name: String,
+        class: ColumnClass,
+    },
+    ColumnTypes {
+        name: String,
+        types: PerSide<String>,
+        are_alike: bool,
+    },
+    /// A column that one side lacks.
+    LoneColumn {
+        name: String,
+        lacking: Role,
+    },
+    /// A table that one side lacks.
+    LoneTable {
+        name: String,
+        lacking: Role,
+    },
+    DisabledPair(String),
+    /// Two tables that could not be set up for a check.
+    InvalidPair(Error),
+    /// A check that ended in an error.
+    Failed(Error),
+    /// Many verdicts as one. Each is about one `noun`, such as a column.
+    Parts {
+        noun: &'static str,
+        parts: Vec<Verdict>,
+    },
+}
+
+/// How the values of one column compare.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ColumnClass {
+    Equal,
+    Different,
+    /// The sides have different numbers of rows.
+    DifferentRowCounts,
+    /// Its hashes differ, and its rule could not be applied.
+    Unsettled,
+}
+
+impl Account {
+    fn status(&self, options: &Options) -> Status {
+        let threshold = Threshold::new(options);
+        let decided = |passes| if passes { Status::Pass } else { Status::Fail };
+        let unless_skipped = |choice, status| {
+            if choice == Some(FailOrSkip::Skip) { Status::Skipped } else { status }
+        };
+        match self {
+            Self::Rows(rows, _) => {
+                // Each unsettled row may be a difference or not. The verdict must hold either way.
+                let passes = |count| threshold.passes_count(count, rows.rows[SOURCE]);
+                let most = rows.differences();
+                let mut others = (most - rows.unsettled..most).map(passes);
+                if others.all(|other| other == passes(most)) {
+                    decided(passes(most))
+                } else {
+                    Status::Error
+                }
+            }
+            Self::RowCount { rows, apart } => decided(threshold.passes_count(*apart, rows[SOURCE])),
+            Self::Rule { failed, source_rows, .. } => {
+                decided(threshold.passes_count(*failed, *source_rows))
+            }
+            Self::Figure { figures, .. } => {
+                let distance = figures.distance.as_ref();
+                decided(distance.is_some_and(|distance| threshold.passes(distance, &figures.base)))
+            }
+            Self::ColumnValues { class: ColumnClass::Unsettled, .. } | Self::Failed(_) => {
+                Status::Error
+            }
+            Self::ColumnValues { class, .. } => decided(*class == ColumnClass::Equal),
+            Self::ColumnTypes { are_alike, .. } => decided(*are_alike),
+            Self::LoneColumn { .. } => Status::Fail,
+            Self::LoneTable { .. } => unless_skipped(options.get(UNMATCHED_TABLES), Status::Fail),
+            Self::InvalidPair(error) => match error.kind {
+                // A source that is down says nothing against the pair.
+                ErrorKind::Connection | ErrorKind::Timeout | ErrorKind::Authentication => {
+                    Status::Error
+                }
+                _ => unless_skipped(options.get(INVALID_PAIRS), Status::Error),
+            },
+            Self::WithheldFigure | Self::DisabledPair(_) => Status::Skipped,
+            Self::Parts { parts, .. } => {
+                parts.iter().map(Verdict::status).max().unwrap_or(Status::Error)
+            }
+        }
+    }
+
+    /// The column `differences`. `None` where nothing was compared.
+    pub fn differences(&self) -> Option<u64> {
+        match self {
+            Self::Rows(rows, _) => Some(rows.differences()),
+            Self::RowCount { apart: count, .. } | Self::Rule { failed: count, .. } => Some(*count),
+            Self::Figure { figures, .. } => Some(figures.differences()),
+            Self::ColumnValues { class, .. } => Some((*class != ColumnClass::Equal).into()),
+            Self::ColumnTypes { are_alike, .. } => Some((!are_alike).into()),
+            Self::LoneColumn { .. } => Some(1),
+            Self::Parts { parts, .. } => {
+                Some(parts.iter().filter(|part| part.is_bad()).count() as u64)
+            }
+            Self::WithheldFigure
+            | Self::LoneTable { .. }
+            | Self::DisabledPair(_)
+            | Self::InvalidPair(_)
+            | Self::Failed(_) => None,
+        }
+    }
+}

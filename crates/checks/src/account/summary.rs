@@ -1,0 +1,145 @@
+//! An account in words.
+
+use concord_canon::{SOURCE, TARGET};
+use concord_report::{RowAccount, Status};
+
+use super::{Account, BucketCounts, ColumnClass, Verdict};
+use crate::note::Note;
+use crate::stats::FigurePair;
+use crate::text::{counted, grouped};
+
+const MAX_NAMED_FAILURES: usize = 5;
+
+impl Account {
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Rows(rows, buckets) => of_rows(rows, buckets),
+            Self::RowCount { rows: [source, target], .. } if source == target => {
+                format!("Both sides have {}.", counted(*source, "row"))
+            }
+            Self::RowCount { rows: [source, target], .. } => {
+                format!(
+                    "The source has {} and the target {}.",
+                    counted(*source, "row"),
+                    grouped(target)
+                )
+            }
+            Self::Rule { text, checked, failed: 0, .. } => {
+                format!("{text} holds in all {}.", counted(*checked, "row"))
+            }
+            Self::Rule { text, checked, failed, .. } => {
+                format!("{text} fails in {} of {}.", grouped(failed), counted(*checked, "row"))
+            }
+            Self::Figure { subject, figures } => of_figures(subject, figures),
+            Self::WithheldFigure => "It needs values, which egress = 'hashes' refuses.".into(),
+            Self::ColumnValues { name, class } => match class {
+                ColumnClass::Equal => format!("{name} holds the same values."),
+                ColumnClass::Different => format!("{name} differs."),
+                ColumnClass::DifferentRowCounts => {
+                    format!("{name} differs, as the number of rows does.")
+                }
+                ColumnClass::Unsettled => {
+                    format!(
+                        "{name} may differ: egress = 'hashes' kept its rule from being applied."
+                    )
+                }
+            },
+            Self::ColumnTypes { name, types: [source, target], are_alike } => {
+                let verb = if *are_alike { "matches" } else { "does not match" };
+                format!("{name}: {source} {verb} {target}.")
+            }
+            Self::LoneColumn { name, lacking } => format!("{name} is not in the {lacking}."),
+            Self::LoneTable { name, lacking } => format!("The {lacking} has no table for {name}."),
+            Self::DisabledPair(name) => format!("Pair \"{name}\" is disabled."),
+            Self::InvalidPair(error) | Self::Failed(error) => error.message.clone(),
+            Self::Parts { noun, parts } => of_parts(noun, parts),
+        }
+    }
+
+    /// The notes that follow from the account alone.
+    pub(super) fn notes(&self) -> Vec<Note> {
+        match self {
+            Self::Rows(rows, _) if rows.unsettled > 0 => vec![Note::RowsInDoubt],
+            Self::RowCount { rows, apart } if *apart != rows[SOURCE].abs_diff(rows[TARGET]) => {
+                vec![Note::ExcusedRowsNotCounted]
+            }
+            Self::InvalidPair(error) | Self::Failed(error) => {
+                error.detail.iter().chain(&error.hint).cloned().map(Note::OfError).collect()
+            }
+            Self::Parts { parts, .. } => notes_of_parts(parts),
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn of_rows(rows: &RowAccount, buckets: &BucketCounts) -> String {
+    let is_all_the_same =
+        rows.accepted + rows.in_flight == 0 && rows.rows[SOURCE] == rows.rows[TARGET];
+    let mut summary = match rows.differences() {
+        0 if is_all_the_same => format!(
+            "100% of buckets are identical; both sides hold the same {}.",
+            counted(rows.rows[SOURCE], "row")
+        ),
+        0 => "100% of buckets are identical; no row differs.".to_owned(),
+        _ => format!(
+            "{}% of buckets are identical; {} {} presence drift, {} content drift: {} missing, {} extra, {} changed.",
+            buckets.percent_clean(),
+            grouped(buckets.presence_drift),
+            if buckets.presence_drift == 1 { "has" } else { "have" },
+            grouped(buckets.content_drift),
+            counted(rows.missing, "row"),
+            grouped(rows.extra),
+            grouped(rows.changed),
+        ),
+    };
+    let classes =
+        [(rows.accepted, "accepted"), (rows.in_flight, "in flight"), (rows.unsettled, "in doubt")];
+    for (count, class) in classes.into_iter().filter(|(count, _)| *count > 0) {
+        summary += &format!(" {} {class}.", counted(count, "difference"));
+    }
+    summary
+}
+
+fn of_figures(subject: &str, figures: &FigurePair) -> String {
+    let [source, target] = &figures.shown;
+    let on_each_side =
+        format!("The {subject} is {source} in the source and {target} in the target");
+    match figures.distance {
+        _ if figures.are_equal() => format!("The {subject} is {source} on both sides."),
+        Some(_) => format!("{on_each_side}: {} apart.", figures.shown_distance()),
+        None => format!("{on_each_side}."),
+    }
+}
+
+fn of_parts(noun: &str, parts: &[Verdict]) -> String {
+    let bad: Vec<_> = parts.iter().filter(|part| part.is_bad()).collect();
+    let checked = parts.iter().filter(|part| part.status() != Status::Skipped).count() as u64;
+    let mut summary = match bad.len() {
+        0 if checked == 1 => format!("The one {noun} matches."),
+        0 => format!("All {} match.", counted(checked, noun)),
+        1 => format!("1 of {} differs:", counted(checked, noun)),
+        count => format!("{count} of {} differ:", counted(checked, noun)),
+    };
+    summary.extend(bad.iter().take(MAX_NAMED_FAILURES).map(|part| format!(" {}", part.summary())));
+    summary.extend((bad.len() > MAX_NAMED_FAILURES).then_some(" …"));
+    summary
+}
+
+/// Each note once. One on a column's types gets that column's name.
+fn notes_of_parts(parts: &[Verdict]) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for part in parts {
+        for note in part.notes.iter().cloned() {
+            let note = match &part.account {
+                Account::ColumnTypes { name, .. } => {
+                    Note::About(vec![name.clone()], Box::new(note))
+                }
+                _ => note,
+            };
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+    }
+    notes
+}

@@ -1,0 +1,243 @@
+//! Pairs the columns of two sides, by `mapping` and then by name.
+
+use concord_canon::{PerSide, Role, SOURCE, TARGET};
+use concord_error::{Result, error};
+use concord_federation::names;
+
+use super::Mask;
+use super::marks::{self, Marks, Naming};
+use crate::context::Context;
+use crate::options::{MAPPING, Options};
+use crate::side::Side;
+
+/// What became of each column of the two sides.
+#[derive(Debug, Clone)]
+pub struct Columns {
+    /// In the source's order.
+    pub pairs: Vec<Partners>,
+    /// The columns of each side that have no partner and are not ignored.
+    pub alone: PerSide<Vec<usize>>,
+    /// One for each column of each side. The two columns of a pair are masked together.
+    pub masks: PerSide<Vec<Mask>>,
+}
+
+/// A source column and the target column that it is compared with.
+#[derive(Debug, Clone)]
+pub struct Partners {
+    /// What options call it: the source column, or for an expression the one column in it, or else
+    /// the target column.
+    pub name: String,
+    pub columns: PerSide<usize>,
+    pub ignored: bool,
+}
+
+/// What an expression of `mapping` reads.
+struct Inputs {
+    /// Stored columns of the source.
+    columns: Vec<usize>,
+    /// It has a `*` or a name that is no column's, and so may read the whole row.
+    has_others: bool,
+}
+
+/// The pairs so far.
+struct Pairing {
+    /// How many columns each side has of its own. The source's expressions come after those.
+    stored: PerSide<usize>,
+    ignored: Marks,
+    is_paired: Marks,
+    pairs: Vec<Partners>,
+    expressions: Vec<Inputs>,
+}
+
+impl Columns {
+    /// Also adds a column to the source for each expression of `mapping`.
+    pub async fn pair_up(
+        cx: &Context,
+        sides: &mut PerSide<Side>,
+        options: &Options,
+        naming: Naming,
+    ) -> Result<Self> {
+        let stored = sides.each_ref().map(|side| side.columns().count());
+        let mut pairing = Pairing {
+            stored,
+            ignored: marks::ignored(sides, options, naming)?,
+            is_paired: stored.map(|count| vec![false; count]),
+            pairs: Vec::new(),
+            expressions: Vec::new(),
+        };
+        let mut masked = marks::masked(sides, options, naming)?;
+        for (source, target) in options.get(MAPPING)? {
+            pairing.add_mapped(cx, sides, [source, target], naming).await?;
+        }
+        pairing.add_namesakes(sides)?;
+        pairing.mark_ignored(sides);
+        pairing.pairs.sort_by_key(|pair| pair.columns);
+        masked[SOURCE].resize(stored[SOURCE] + pairing.expressions.len(), false);
+        spread_masks(&mut masked, &pairing.pairs, &pairing.expressions, &pairing.is_paired[SOURCE]);
+        Ok(Self {
+            alone: Role::BOTH.map(|role| pairing.alone(role)),
+            masks: masked.map(|side| side.into_iter().map(Mask::new).collect()),
+            pairs: pairing.pairs,
+        })
+    }
+
+    /// The pair that a name means: by the source's names, and failing that the target's.
+    pub fn find(&self, name: &str, target: &Side) -> Result<Option<usize>> {
+        let bare = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(name);
+        match names::find(bare, self.pairs.iter().map(|pair| pair.name.as_str()), "column")? {
+            Some(pair) => Ok(Some(pair)),
+            None => {
+                let column = target.find_column(name)?;
+                Ok(self.pairs.iter().position(|pair| Some(pair.columns[TARGET]) == column))
+            }
+        }
+    }
+
+    /// The same for a name that must mean one. `purpose` is such as "key column".
+    pub fn require(&self, name: &str, purpose: &str, sides: PerSide<&Side>) -> Result<usize> {
+        let lacking = if sides[SOURCE].find_column(name)?.is_some() { TARGET } else { SOURCE };
+        self.find(name, sides[TARGET])?.ok_or_else(|| sides[lacking].no_column(purpose, name))
+    }
+}
+
+impl Pairing {
+    /// Adds the pair of one item of `mapping`.
+    async fn add_mapped(
+        &mut self,
+        cx: &Context,
+        sides: &mut PerSide<Side>,
+        written: PerSide<&str>,
+        naming: Naming,
+    ) -> Result<()> {
+        let lacking = |side: &Side| match naming {
+            Naming::Strict => Err(side.no_column("mapped column", written[side.role])),
+            Naming::Lenient => Ok(()),
+        };
+        let [left, right] = written;
+        let Some(target) = sides[TARGET].find_column(right)? else {
+            return lacking(&sides[TARGET]);
+        };
+        let is_a_name = left.chars().all(|c| c.is_alphanumeric() || c == '_')
+            && !left.starts_with(char::is_numeric);
+        let stored = self.stored[SOURCE];
+        let (source, name) = match sides[SOURCE].find_column(left)?.filter(|at| *at < stored) {
+            Some(source) => {
+                self.is_paired[SOURCE][source] = true;
+                (source, sides[SOURCE].column(source).name.clone())
+            }
+            None if is_a_name => return lacking(&sides[SOURCE]),
+            None => {
+                let inputs = add_expression(cx, &mut sides[SOURCE], left, stored).await?;
+                let name = match inputs.columns[..] {
+                    [only] => &sides[SOURCE].column(only).name,
+                    _ => &sides[TARGET].column(target).name,
+                };
+                self.ignored[SOURCE].push(false);
+                self.expressions.push(inputs);
+                (stored + self.expressions.len() - 1, name.clone())
+            }
+        };
+        if std::mem::replace(&mut self.is_paired[TARGET][target], true) {
+            return Err(error!(InvalidArgument, "mapping names target column \"{right}\" twice"));
+        }
+        self.pairs.push(Partners { name, columns: [source, target], ignored: false });
+        Ok(())
+    }
+
+    /// Pairs the columns that are still free by their names.
+    fn add_namesakes(&mut self, sides: &PerSide<Side>) -> Result<()> {
+        let free = Role::BOTH.map(|role| {
+            (0..self.stored[role]).filter(|at| !self.is_paired[role][*at]).collect::<Vec<_>>()
+        });
+        let [left, right] = Role::BOTH.map(|role| {
+            free[role].iter().map(|at| sides[role].column(*at).name.as_str()).collect::<Vec<_>>()
+        });
+        for (&source, partner) in free[SOURCE].iter().zip(names::pair_up(&left, &right, "column")) {
+            let partner =
+                if self.ignored[SOURCE][source] { partner.unwrap_or(None) } else { partner? };
+            let Some(target) = partner.map(|position| free[TARGET][position]) else { continue };
+            self.is_paired[SOURCE][source] = true;
+            self.is_paired[TARGET][target] = true;
+            let name = sides[SOURCE].column(source).name.clone();
+            // The column that is paired as it stands has the better claim to its name.
+            for pair in self.pairs.iter_mut().filter(|pair| pair.name == name) {
+                pair.name.clone_from(&sides[TARGET].column(pair.columns[TARGET]).name);
+            }
+            self.pairs.push(Partners { name, columns: [source, target], ignored: false });
+        }
+        Ok(())
+    }
+
+    /// A pair is ignored if either of its columns is. But a name means the source's column first:
+    /// with `a` mapped to `b`, ignoring the source's own `b` does not ignore that pair.
+    fn mark_ignored(&mut self, sides: &PerSide<Side>) {
+        let ignored = &self.ignored;
+        for pair in &mut self.pairs {
+            let [source, target] = pair.columns;
+            let means_another = || match sides[SOURCE]
+                .find_column(&sides[TARGET].column(target).name)
+            {
+                Ok(Some(at)) => ignored[SOURCE][at] && sides[SOURCE].column(at).name != pair.name,
+                _ => false,
+            };
+            pair.ignored = ignored[SOURCE][source] || ignored[TARGET][target] && !means_another();
+        }
+    }
+
+    fn alone(&self, role: Role) -> Vec<usize> {
+        let is_used = |at: &usize| {
+            let is_input =
+                role == SOURCE && self.expressions.iter().any(|inputs| inputs.columns.contains(at));
+            self.is_paired[role][*at] || self.ignored[role][*at] || is_input
+        };
+        (0..self.stored[role]).filter(|at| !is_used(at)).collect()
+    }
+}
+
+/// Adds an expression as a column of each part of a side, and says what it reads.
+async fn add_expression(
+    cx: &Context,
+    side: &mut Side,
+    text: &str,
+    stored: usize,
+) -> Result<Inputs> {
+    let mut names = Vec::new();
+    for part in 0..side.parts.len() {
+        let added = side.parts[part].add_expression(cx, text).await;
+        names = added
+            .map_err(|error| side.in_error(error.within(format_args!("mapping \"{text}\""))))?;
+    }
+    let found = names.iter().filter_map(|name| side.find_column(name).ok().flatten());
+    let mut columns: Vec<_> = found.filter(|column| *column < stored).collect();
+    let is_wildcard = |(at, _)| text[..at].trim_end().ends_with(['.', '(', '{', ',']);
+    let has_others = columns.len() < names.len() || text.match_indices('*').any(is_wildcard);
+    columns.sort_unstable();
+    columns.dedup();
+    Ok(Inputs { columns, has_others })
+}
+
+/// Masks whatever would show a masked column's values: its partner, an expression that reads it,
+/// and the columns that are compared only as that expression. The expressions follow the source's
+/// stored columns, for each of which `is_paired` has a flag.
+fn spread_masks(
+    masked: &mut Marks,
+    pairs: &[Partners],
+    expressions: &[Inputs],
+    is_paired: &[bool],
+) {
+    let mut before = Marks::default();
+    while before != *masked {
+        before.clone_from(masked);
+        let [source, target] = &mut *masked;
+        for Partners { columns: [left, right], .. } in pairs {
+            source[*left] |= target[*right];
+            target[*right] |= source[*left];
+        }
+        let (stored, computed) = source.split_at_mut(is_paired.len());
+        for (Inputs { columns, has_others }, is_masked) in expressions.iter().zip(computed) {
+            *is_masked |=
+                columns.iter().any(|at| stored[*at]) || *has_others && stored.contains(&true);
+            columns.iter().for_each(|at| stored[*at] |= *is_masked && !is_paired[*at]);
+        }
+    }
+}

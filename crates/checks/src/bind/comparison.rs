@@ -1,0 +1,86 @@
+//! What one check compares, and what it turned out to cover.
+
+use std::sync::Arc;
+
+use concord_canon::PerSide;
+use concord_error::Result;
+use concord_federation::Disclosure;
+
+use super::Fields;
+use crate::context::Context;
+use crate::note::Note;
+use crate::options::Options;
+use crate::side::{Part, PinnedSide, Side};
+
+/// Two sides, and the fields of them that a check compares.
+pub struct Comparison {
+    pub cx: Arc<Context>,
+    pub options: Options,
+    pub sides: PerSide<Arc<Side>>,
+    pub fields: Arc<Fields>,
+    pub has_window: bool,
+    /// Source columns that should have been compared, but have no partner.
+    pub(super) lost_columns: Vec<String>,
+    pub(super) notes: Vec<Note>,
+}
+
+/// What a check has read, and what it had to leave out. No verdict can be made without one, so no
+/// function can forget a lost column or a note.
+#[derive(Debug, Clone)]
+pub struct Coverage {
+    /// `None` for a check that counts no rows.
+    pub rows: Option<PerSide<u64>>,
+    pub snapshots: Vec<String>,
+    lost_columns: Vec<String>,
+    notes: Vec<Note>,
+}
+
+impl Comparison {
+    /// The parts of both sides.
+    pub fn parts(&self) -> impl Iterator<Item = &Part> + Clone {
+        self.sides.iter().flat_map(|side| &side.parts)
+    }
+
+    pub async fn pin(&self) -> Result<PerSide<PinnedSide>> {
+        PinnedSide::pin_both(&self.cx, &self.sides).await
+    }
+
+    /// Refuses `what` if it needs more than either side's `egress` lets out.
+    pub fn allow(&self, discloses: Disclosure, what: &str) -> Result<()> {
+        self.sides.iter().try_for_each(|side| side.allow(discloses, what))
+    }
+
+    pub fn may_disclose(&self, discloses: Disclosure) -> bool {
+        self.sides.iter().all(|side| side.may_disclose(discloses))
+    }
+
+    pub fn lost_columns(&self) -> &[String] {
+        &self.lost_columns
+    }
+
+    /// Its coverage once it has been read. `notes` are on the reading.
+    pub fn coverage(
+        &self,
+        rows: Option<PerSide<u64>>,
+        snapshots: Vec<String>,
+        notes: Vec<Note>,
+    ) -> Coverage {
+        let notes = [self.notes.clone(), notes].concat();
+        Coverage { rows, snapshots, lost_columns: self.lost_columns.clone(), notes }
+    }
+}
+
+impl Coverage {
+    /// For a check that reads no row: it uses the catalog, or the counts of another check.
+    pub fn without_reading(rows: Option<PerSide<u64>>) -> Self {
+        Self { rows, snapshots: Vec::new(), lost_columns: Vec::new(), notes: Vec::new() }
+    }
+
+    pub fn lost_columns(&self) -> &[String] {
+        &self.lost_columns
+    }
+
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+}

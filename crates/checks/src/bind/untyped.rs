@@ -1,0 +1,113 @@
+//! Has each column of a text file read as the type of its partner. Where neither has a type, what
+//! both of them hold decides.
+
+use std::collections::BTreeMap;
+
+use concord_canon::{Form, Kind, PerSide, Role, SOURCE, TARGET};
+use concord_error::Result;
+use concord_federation::files::Guess;
+
+use super::{Columns, Policies};
+use crate::note::Note;
+use crate::side::Side;
+
+/// Settles the type of each untyped column, and gives notes on those that it had to guess.
+pub async fn settle(
+    sides: &mut PerSide<Side>,
+    columns: &Columns,
+    policies: &mut Policies,
+) -> Result<Vec<Note>> {
+    futures::try_join!(survey(&sides[SOURCE]), survey(&sides[TARGET]))?;
+    let mut kinds = PerSide::<Vec<_>>::default();
+    let mut guessed = BTreeMap::new();
+    for (index, pair) in columns.pairs.iter().enumerate() {
+        let types = Role::BOTH.map(|side| &sides[side].column(pair.columns[side]).ty);
+        let kind = match (policies.compared_as(index), types.map(|ty| ty.is_untyped())) {
+            (_, [false, false]) => continue,
+            (Some(form), _) => form.kind(),
+            // Its digits are not those of a decimal number.
+            _ if types.iter().any(|ty| ty.bit_width().is_some()) => Kind::TEXT,
+            (None, [true, false]) => types[TARGET].kind,
+            (None, [false, true]) => types[SOURCE].kind,
+            (None, [true, true]) => {
+                let source = guess(&sides[SOURCE], pair.columns[SOURCE]).await?;
+                let form = shared_form(source, guess(&sides[TARGET], pair.columns[TARGET]).await?);
+                if form != Form::Text {
+                    policies.compare_as(index, form);
+                }
+                if form != Form::Text && !pair.ignored {
+                    let (_, names) = guessed.entry(form.to_string()).or_insert((form, Vec::new()));
+                    names.push(pair.name.clone());
+                }
+                form.kind()
+            }
+        };
+        for side in Role::BOTH {
+            kinds[side].push((pair.columns[side], kind));
+        }
+    }
+    for side in sides {
+        read_as(side, &kinds[side.role]).await?;
+    }
+    Ok(guessed.into_values().map(|(form, names)| Note::GuessedType(names, form)).collect())
+}
+
+async fn survey(side: &Side) -> Result<()> {
+    for part in &side.parts {
+        if let Some(files) = part.files() {
+            files.sql_schema().await.map_err(|error| side.in_error(error))?;
+        }
+    }
+    Ok(())
+}
+
+async fn guess(side: &Side, column: usize) -> Result<Guess> {
+    let mut all = Guess::Nothing;
+    for part in &side.parts {
+        let of_part = match (part.files(), part.stored(column)) {
+            (Some(files), Some(stored)) => files.guess(stored).await?,
+            _ => Guess::Mostly(Form::Text),
+        };
+        all = match (all, of_part) {
+            (Guess::Nothing, only) | (only, Guess::Nothing) => only,
+            _ if all == of_part => of_part,
+            _ => Guess::Mostly(shared_form(all, of_part)),
+        };
+    }
+    Ok(all)
+}
+
+fn shared_form(a: Guess, b: Guess) -> Form {
+    let forms = match (a, b) {
+        (Guess::Nothing, Guess::Mostly(form)) | (Guess::Mostly(form), Guess::Nothing) => {
+            return form;
+        }
+        // Nothing says that the two are spelled in different ways.
+        (Guess::Nothing, _) | (_, Guess::Nothing) | (Guess::Unsure(_), Guess::Unsure(_)) => {
+            return Form::Text;
+        }
+        (Guess::Mostly(a) | Guess::Unsure(a), Guess::Mostly(b) | Guess::Unsure(b)) => [a, b],
+    };
+    match forms {
+        [a, b] if a == b => a,
+        [Form::Date, Form::Timestamp] | [Form::Timestamp, Form::Date] => Form::Timestamp,
+        // Each of these is also written as a number.
+        [Form::Number, form @ (Form::Date | Form::Timestamp | Form::Boolean)]
+        | [form @ (Form::Date | Form::Timestamp | Form::Boolean), Form::Number] => form,
+        _ => Form::Text,
+    }
+}
+
+async fn read_as(side: &mut Side, kinds: &[(usize, Kind)]) -> Result<()> {
+    for part in &mut side.parts {
+        let Some(files) = part.files() else { continue };
+        let stored = |(column, kind): &(usize, Kind)| Some((part.stored(*column)?, *kind));
+        let stored_kinds: Vec<_> = kinds.iter().filter_map(stored).collect();
+        let files = files.read_as(&stored_kinds).await?;
+        part.reread(files);
+        let mut notes = part.notes();
+        notes.retain(|note| !side.notes.contains(note));
+        side.notes.extend(notes);
+    }
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! Sums up many differences as a few findings, such as "address is cut at 24 characters in 24 rows".
+
+use std::collections::BTreeMap;
+
+use concord_canon::{Cause, Form, Remedy, Role, calendar};
+use concord_report::Finding;
+
+use super::Content;
+use crate::bind::{Fields, Shown};
+use crate::diff::{Described, DifferenceKind, RowDifference};
+use crate::read::{Extent, position};
+use crate::text::{counted, grouped};
+
+/// A cause that takes more forms than this in one column, such as cuts at many lengths, is one finding.
+const MAX_FORMS: usize = 4;
+const MAX_EXAMPLE_CHARS: usize = 80;
+
+#[derive(Default)]
+pub struct Findings {
+    /// By the column's name and the cause. Each has the column's field beside it.
+    changed: BTreeMap<(String, Cause), (usize, Forms)>,
+    /// By side, and by whether they are copies of a key that the other side has.
+    alone: BTreeMap<(Role, bool), LoneRows>,
+}
+
+/// The forms that one cause takes in one column, by their phrase. `None` stands for all of them.
+type Forms = BTreeMap<Option<String>, ChangedCells>;
+
+struct ChangedCells {
+    rows: u64,
+    example: String,
+    /// One that serves for all of them.
+    remedy: Option<Remedy>,
+}
+
+/// Missing rows, or extra ones.
+struct LoneRows {
+    rows: u64,
+    example: Shown,
+    /// Of the key's first column, as long as it has been a number or a date in every row.
+    keys: Extent,
+}
+
+impl Findings {
+    /// Takes in a difference, and gives it back as it may be shown.
+    pub fn add(&mut self, fields: &Fields, difference: &RowDifference) -> Described {
+        let described = difference.describe(fields);
+        for change in &described.changes {
+            let diagnosis = &change.diagnosis;
+            let name = fields[change.field].name.clone();
+            let (_, forms) =
+                self.changed.entry((name, diagnosis.cause)).or_insert((change.field, Forms::new()));
+            let phrase = (!forms.contains_key(&None)).then(|| diagnosis.phrase.clone());
+            let first = || {
+                let [source, target] = change.values.each_ref().map(quoted);
+                let example = format!("{}: {source} → {target}", described.row_key);
+                ChangedCells { rows: 0, example, remedy: diagnosis.remedy.clone() }
+            };
+            forms.entry(phrase).or_insert_with(first).add(1, diagnosis.remedy.clone());
+            if forms.len() > MAX_FORMS {
+                let all = std::mem::take(forms).into_values().reduce(|mut all, form| {
+                    all.add(form.rows, form.remedy);
+                    all
+                });
+                forms.extend(all.map(|all| (None, all)));
+            }
+        }
+        if let Some((role, row)) =
+            difference.row().filter(|_| described.kind != DifferenceKind::Changed)
+        {
+            // The ends of a span of keys are shown, so a masked key has none.
+            let first =
+                fields.key.first().filter(|at| fields.has_key && !fields[**at].mask.hides());
+            let key = first.and_then(|at| {
+                position(&fields[*at].rule.readings[role].read(row.values[*at].clone()))
+            });
+            let lone =
+                self.alone.entry((role, described.is_duplicate)).or_insert_with(|| LoneRows {
+                    rows: 0,
+                    example: described.row_key.clone(),
+                    keys: key.map(|key| [key; 2]),
+                });
+            lone.rows += 1;
+            lone.keys =
+                lone.keys.zip(key).map(|([least, most], key)| [least.min(key), most.max(key)]);
+        }
+        described
+    }
+
+    /// The findings, the largest first.
+    pub fn finish(self, content: &Content) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for ((role, is_duplicate), lone) in self.alone {
+            let kind = DifferenceKind::only_in(role).name();
+            let summary = match is_duplicate {
+                true => format!(
+                    "{} of keys that the {} has fewer times",
+                    counted(lone.rows, &format!("{kind} duplicate")),
+                    role.other()
+                ),
+                false => where_keys_are(content, role, &lone),
+            };
+            findings.push(Finding {
+                kind: kind.into(),
+                cause: is_duplicate.then(|| Cause::Duplicate.name().into()),
+                row_count: lone.rows,
+                summary,
+                example: lone.example.to_string(),
+                ..Finding::default()
+            });
+        }
+        for ((column, cause), (field, forms)) in self.changed {
+            for (phrase, ChangedCells { rows, example, remedy }) in forms {
+                let phrase = phrase.as_deref().unwrap_or(match cause {
+                    Cause::Truncated => "is cut short",
+                    Cause::TimeShift => "is shifted by various amounts",
+                    Cause::Scaled => "is multiplied by various powers of ten",
+                    _ => "differs",
+                });
+                findings.push(Finding {
+                    kind: DifferenceKind::Changed.name().into(),
+                    summary: format!("{column} {phrase} in {}", counted(rows, "row")),
+                    column_name: Some(column.clone()),
+                    cause: Some(cause.name().into()),
+                    row_count: rows,
+                    example,
+                    hint: remedy.map(|remedy| content.comparison.fields[field].hint(&remedy)),
+                });
+            }
+        }
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.row_count));
+        findings
+    }
+}
+
+impl ChangedCells {
+    fn add(&mut self, rows: u64, remedy: Option<Remedy>) {
+        self.rows += rows;
+        self.remedy = self.remedy.take().zip(remedy).and_then(|(so_far, next)| so_far.merge(next));
+    }
+}
+
+/// A sentence on the rows that only one side has, and on where their keys lie.
+fn where_keys_are(content: &Content, role: Role, lone: &LoneRows) -> String {
+    let rows = lone.rows;
+    let kind = DifferenceKind::only_in(role).name();
+    let plain = format!("{} {} {kind}", counted(rows, "row"), if rows == 1 { "is" } else { "are" });
+    let fields = &content.comparison.fields;
+    let (Some([least, most]), Some(first), 2..) = (lone.keys, fields.key.first(), rows) else {
+        return plain;
+    };
+    let first = &fields[*first];
+    let key = |key: i128| {
+        first.mask.show_derived(|| {
+            Some(match first.rule.form() {
+                Form::Number => grouped(key),
+                _ => calendar::format_date(key.clamp(-(1 << 40), 1 << 40) as i64),
+            })
+        })
+    };
+    let lead = format!("the {} {kind} rows are", grouped(rows));
+    let other_side = if content.diff.has_unlisted { None } else { content.extents[role.other()] };
+    match other_side {
+        _ if content.diff.total().rows[role.other()] == 0 => {
+            format!("{lead} all there are: the {} is empty", role.other())
+        }
+        Some([_, other_most]) if least > other_most => {
+            format!("{lead} all the keys from {} up", key(least))
+        }
+        Some([other_least, _]) if most < other_least => {
+            format!("{lead} all the keys up to {}", key(most))
+        }
+        _ if most - least + 1 == rows.into() && fields.key.len() == 1 => {
+            format!("{lead} the keys from {} to {}", key(least), key(most))
+        }
+        _ if least == most => format!("{lead} all under {} = {}", first.name, key(least)),
+        _ => format!("{plain}, with keys between {} and {}", key(least), key(most)),
+    }
+}
+
+fn quoted(value: &Shown) -> String {
+    match value.text() {
+        None => "NULL".into(),
+        Some(_) => format!("'{}'", value.clone().cut(MAX_EXAMPLE_CHARS)),
+    }
+}

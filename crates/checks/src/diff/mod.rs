@@ -1,0 +1,380 @@
+//! The content algorithm: which rows are missing, extra or changed. It knows the two sides only as
+//! a [`Snapshot`], and takes one range of keys at a time.
+//!
+//! 1. **Scan** both sides for the count of rows and the sum of their digests in each bucket.
+//! 2. **Drill** into the buckets that differ, and match the digests of their rows key by key.
+//! 3. **Look again** at the keys that differ, if there is a window or `recheck`.
+//! 4. **Triage** those keys: count the ones that their digests settle, and list the others.
+//! 5. **Confirm** the listed ones on their values.
+//!
+//! Invariants: rows with equal digests are equal, so step 1 may stop. Only `concord_canon` says
+//! that two values differ, unless every side is known to render them just as it does. Memory is
+//! bounded: lists have limits, and sorts spill.
+
+mod accept;
+mod audit;
+mod buckets;
+mod difference;
+mod drill;
+mod scan;
+mod second_look;
+#[cfg(test)]
+mod tests;
+mod triage;
+mod values;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use concord_canon::{Agreement, PerSide, Role, SOURCE, TARGET};
+use concord_error::{Error, Result, error};
+use concord_federation::RunContext;
+use concord_report::RowAccount;
+use datafusion::common::HashSet;
+
+pub use self::accept::AcceptList;
+use self::audit::Audit;
+pub use self::buckets::{BucketChoice, Sizing};
+pub use self::difference::{Described, DifferenceKind, RowDifference};
+use self::drill::{Drill, KeyRows};
+use self::scan::Scan;
+use self::triage::{KeyList, Triage};
+use crate::bind::Fields;
+use crate::note::Note;
+use crate::read::{
+    BucketId, KeyCoverage, KeyRange, Reach, Rows, Scheme, Selection, Snapshot, Wanted,
+};
+use crate::sort::Sorted;
+use crate::sort::records::{ValueRow, drop_equal_rows, next_pair};
+
+/// Past this many differing keys there is no second look: the copy is not merely behind.
+const MAX_SECOND_LOOKS: usize = 250_000;
+/// The most rows of a drill for which a reader is told that their values follow.
+const MAX_ROWS_TO_PREPARE: u64 = 100_000;
+
+/// What to compare, and how. It is the same for every range.
+pub struct Plan {
+    pub fields: Arc<Fields>,
+    pub scheme: Arc<Scheme>,
+    pub want: Want,
+    /// Keys are to be read for [`Diff::first_rows`], even if `want` asks for none.
+    pub needs_first_rows: bool,
+    /// `false` under `egress = 'hashes'`. A row that digests cannot settle then stays unsettled.
+    pub may_read_values: bool,
+    pub has_window: bool,
+    pub recheck: Option<Duration>,
+    pub audit_rows: Option<u64>,
+    pub sort_memory_bytes: usize,
+    /// For its progress.
+    pub run: Arc<RunContext>,
+}
+
+/// What the caller wants beyond the counts, which are always complete.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Want {
+    /// The keys of at least this many differing rows.
+    Keys(usize),
+    /// The values of at least this many differing rows.
+    Rows(usize),
+}
+
+/// The differences of the ranges that have been compared. The accounts are complete once
+/// [`Diff::next`] has given `None`.
+pub struct Diff {
+    pub plan: Arc<Plan>,
+    pub accounts: BTreeMap<BucketId, RowAccount>,
+    pub notes: Vec<Note>,
+    /// Differences that have been counted, and of which only the keys were read.
+    pub samples: Vec<RowDifference>,
+    /// Some differences are counted, but are neither among the samples nor given by `next`.
+    pub has_unlisted: bool,
+    /// Each side's first [`Self::FIRST_ROWS`] differing rows that were read, and one more.
+    pub first_rows: PerSide<Vec<ValueRow>>,
+    /// Excuses differences as `next` comes to them.
+    pub accept_list: Option<AcceptList>,
+    /// For each range, the rows that have been read by their values and not yet compared.
+    to_confirm: VecDeque<PerSide<Sorted>>,
+    /// They are held against the accounts when those are complete.
+    audits: Vec<Audit>,
+    /// The accepted rows of each side that have no partner.
+    accepted_alone: PerSide<u64>,
+    /// Rows were read a second time, so the accounts are not of one moment.
+    has_looked_again: bool,
+}
+
+impl Diff {
+    pub const FIRST_ROWS: usize = 100;
+
+    pub fn new(plan: Plan) -> Self {
+        Self {
+            plan: Arc::new(plan),
+            accounts: BTreeMap::new(),
+            notes: Vec::new(),
+            samples: Vec::new(),
+            has_unlisted: false,
+            first_rows: PerSide::default(),
+            accept_list: None,
+            to_confirm: VecDeque::new(),
+            audits: Vec::new(),
+            accepted_alone: [0; 2],
+            has_looked_again: false,
+        }
+    }
+
+    /// Does all the reading for one range. Where equal keys may fall in different buckets, which is
+    /// [`KeyCoverage::None`], the range must be all the keys.
+    pub async fn compare_range(&mut self, sides: &mut dyn Snapshot, range: KeyRange) -> Result<()> {
+        let plan = Arc::clone(&self.plan);
+        if plan.scheme.key_coverage == KeyCoverage::None && range != KeyRange::ALL {
+            return Err(error!(Internal, "these keys cannot be compared in ranges"));
+        }
+        let scan = Scan::run(&plan, sides.reader(), range).await?;
+        for role in Role::BOTH {
+            for (bucket, total) in scan.totals[role].iter() {
+                self.accounts.entry(bucket).or_default().rows[role] = total.rows;
+            }
+            if !sides.is_steady(role) && !self.notes.contains(&Note::NoSnapshot(role)) {
+                self.notes.push(Note::NoSnapshot(role));
+            }
+        }
+        if let Some(rows) = plan.audit_rows {
+            let audit = Audit::run(&plan, &*sides.raw_reader(), &scan, rows).await?;
+            self.notes.push(Note::Audited { rows: audit.rows });
+            self.audits.push(audit);
+        }
+        let differing = scan.differing_buckets();
+        if differing.is_empty() {
+            return Ok(());
+        }
+
+        let rows = differing.iter().flat_map(|bucket| self.accounts[bucket].rows).sum();
+        plan.run.progress.begin("reading the buckets that differ", rows);
+        let values_follow = plan.may_read_values
+            && matches!(plan.want, Want::Rows(1..))
+            && rows <= MAX_ROWS_TO_PREPARE;
+        let mut selection =
+            Selection { values_follow, ..Selection::new(Rows::Buckets(differing.clone())) };
+        let mut drill = Drill::run(&plan, sides.reader(), selection.clone()).await?;
+        self.hold_drill_to_scan(sides, &differing, &scan, &drill)?;
+
+        let mut triage = Triage::new(&plan);
+        for key in self.look_again(sides, &mut drill, &mut selection, &mut triage).await? {
+            triage.add(&key);
+        }
+        while let Some(key) = drill.next_differing().await? {
+            triage.add(&key);
+        }
+        drop(drill);
+        self.confirm(sides, triage, selection, rows).await
+    }
+
+    /// The rows that the drill found must be the rows that the scan summed. On a side with no
+    /// snapshot they may not be, and the later count stands.
+    fn hold_drill_to_scan(
+        &mut self,
+        sides: &dyn Snapshot,
+        differing: &HashSet<BucketId>,
+        scan: &Scan,
+        drill: &Drill,
+    ) -> Result<()> {
+        for role in Role::BOTH {
+            for bucket in differing {
+                let found = drill.totals[role].get(*bucket);
+                if found != scan.totals[role].get(*bucket) && sides.is_steady(role) {
+                    return Err(sides.in_error(role, unsteady()));
+                }
+                self.accounts.entry(*bucket).or_default().rows[role] = found.rows;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the differing keys out of the drill, if they are to be read again: outside the window,
+    /// or after a wait. Gives those that still differ. Later reads must go as far as these did, so
+    /// it widens `selection` to match.
+    async fn look_again(
+        &mut self,
+        sides: &mut dyn Snapshot,
+        drill: &mut Drill,
+        selection: &mut Selection,
+        triage: &mut Triage<'_>,
+    ) -> Result<Vec<KeyRows>> {
+        let plan = Arc::clone(&self.plan);
+        let looks_outside =
+            plan.has_window && plan.fields.has_key && plan.scheme.key_coverage != KeyCoverage::None;
+        let mut keys = Vec::new();
+        while (looks_outside || plan.recheck.is_some())
+            && let Some(key) = drill.next_differing().await?
+        {
+            keys.push(key);
+            if keys.len() > MAX_SECOND_LOOKS {
+                self.notes.push(Note::TooManyToLookUpAgain);
+                return Ok(keys);
+            }
+        }
+        if keys.is_empty() {
+            return Ok(keys);
+        }
+        self.has_looked_again = true;
+        selection.reach = Reach::WholeTable;
+        // Reading whole buckets would bring back what is about to be cleared.
+        triage.list_without_limit();
+        if looks_outside {
+            keys = second_look::read_again(&plan, sides.reader(), &keys, selection).await?;
+            keys.retain(KeyRows::differs);
+        }
+        let Some(wait) = plan.recheck.filter(|_| !keys.is_empty()) else { return Ok(keys) };
+        let rechecked = second_look::recheck(&plan, sides, keys, selection, wait).await?;
+        for key in &rechecked.in_flight {
+            self.accounts.entry(key.buckets[SOURCE]).or_default().in_flight +=
+                key.unmatched[SOURCE].max(key.unmatched[TARGET]);
+        }
+        self.notes.extend(rechecked.notes);
+        Ok(rechecked.differing)
+    }
+
+    /// Books what the triage has counted, and reads the values of what it has listed. `drilled` is
+    /// what the drill was of, and has this many `rows`.
+    async fn confirm(
+        &mut self,
+        sides: &dyn Snapshot,
+        triage: Triage<'_>,
+        drilled: Selection,
+        rows: u64,
+    ) -> Result<()> {
+        let plan = Arc::clone(&self.plan);
+        let Some(triaged) = triage.finish() else {
+            // There are too many to list, so the differing buckets are compared whole.
+            plan.run.progress.begin("reading the rows that differ", rows);
+            let sorted =
+                values::read_exactly(&plan, sides.reader(), drilled, Wanted::WholeRow, rows)
+                    .await?;
+            self.to_confirm.push_back(drop_equal_rows(sorted, plan.sort_memory_bytes).await?);
+            return Ok(());
+        };
+        plan.run.progress.begin("reading the rows that differ", triaged.suspects.rows);
+        for (bucket, account) in triaged.counted {
+            *self.accounts.entry(bucket).or_default() += account;
+        }
+        self.has_unlisted |= triaged.has_unlisted;
+        let reach = drilled.reach;
+        let read = |list: KeyList, wanted| {
+            let rows = list.rows;
+            let selection = Selection { reach, ..Selection::new(list.into_rows()) };
+            values::read_exactly(&plan, sides.reader(), selection, wanted, rows)
+        };
+        if triaged.suspects.rows > 0 {
+            let sorted = read(triaged.suspects, Wanted::WholeRow).await?;
+            self.to_confirm.push_back(drop_equal_rows(sorted, plan.sort_memory_bytes).await?);
+        }
+        // Keys that are read only for `first_rows` are of no use unless they are all of them.
+        if triaged.samples.rows > 0 && !(self.has_unlisted && plan.want == Want::Keys(0)) {
+            let mut sorted = match plan.fields.has_key {
+                true => read(triaged.samples, Wanted::Key).await?,
+                false => {
+                    let whole = read(triaged.samples, Wanted::WholeRow).await?;
+                    drop_equal_rows(whole, plan.sort_memory_bytes).await?
+                }
+            };
+            while let Some(rows) = next_pair(&mut sorted).await? {
+                self.remember(&rows);
+                self.samples.push(RowDifference { rows, changed: Vec::new() });
+            }
+        }
+        Ok(())
+    }
+
+    /// The next difference that is confirmed on values, in the order of the keys.
+    pub async fn next(&mut self) -> Result<Option<RowDifference>> {
+        while let Some(sorted) = self.to_confirm.front_mut() {
+            match next_pair(sorted).await? {
+                Some(rows) => {
+                    if let Some(difference) = self.book(rows) {
+                        return Ok(Some(difference));
+                    }
+                }
+                None => drop(self.to_confirm.pop_front()),
+            }
+        }
+        self.close_accounts().map(|()| None)
+    }
+
+    /// Completes the accounts.
+    pub async fn drain(&mut self) -> Result<()> {
+        while self.next().await?.is_some() {}
+        Ok(())
+    }
+
+    /// Puts a pair of rows, or a lone row, in its class. Gives it back if it is a difference.
+    fn book(&mut self, rows: PerSide<Option<ValueRow>>) -> Option<RowDifference> {
+        let (agreement, mut difference) = RowDifference::compare(&self.plan.fields, rows);
+        let (role, row) = difference.row()?;
+        let account =
+            self.accounts.entry(BucketId { group: row.group, bucket: row.bucket }).or_default();
+        if agreement != Agreement::Different {
+            account.tolerated += u64::from(agreement == Agreement::Tolerated);
+            return None;
+        }
+        let kind = difference.kind();
+        if self.accept_list.as_mut().is_some_and(|list| list.excuse(&mut difference)) {
+            account.accepted += 1;
+            self.accepted_alone[role] += u64::from(kind != DifferenceKind::Changed);
+            return None;
+        }
+        match kind {
+            DifferenceKind::Missing => account.missing += 1,
+            DifferenceKind::Extra => account.extra += 1,
+            DifferenceKind::Changed => account.changed += 1,
+        }
+        self.remember(&difference.rows);
+        Some(difference)
+    }
+
+    /// Makes sure that the accounts balance, and that they agree with the audits.
+    fn close_accounts(&mut self) -> Result<()> {
+        if let Some(rows @ 1..) = self.accept_list.take().map(|list| list.unused()) {
+            self.notes.push(Note::UnusedAccepts { rows });
+        }
+        if self.has_looked_again {
+            return Ok(());
+        }
+        self.audits.drain(..).try_for_each(|audit| audit.verify(&self.accounts))?;
+        // Each side has as many rows with a partner as the other.
+        let total = self.total();
+        let alone = [total.missing, total.extra];
+        let paired = Role::BOTH
+            .map(|role| total.rows[role].checked_sub(alone[role] + self.accepted_alone[role]));
+        if paired[SOURCE].is_some() && paired[SOURCE] == paired[TARGET] {
+            Ok(())
+        } else {
+            Err(unsteady())
+        }
+    }
+
+    fn remember(&mut self, rows: &PerSide<Option<ValueRow>>) {
+        for (kept, row) in self.first_rows.iter_mut().zip(rows) {
+            if kept.len() <= Self::FIRST_ROWS {
+                kept.extend(row.clone());
+            }
+        }
+    }
+
+    /// The accounts of one group, by bucket.
+    pub fn buckets_of(&self, group: u32) -> impl Iterator<Item = (i32, &RowAccount)> {
+        let range = BucketId { group, bucket: i32::MIN }..=BucketId { group, bucket: i32::MAX };
+        self.accounts.range(range).map(|(at, account)| (at.bucket, account))
+    }
+
+    pub fn total(&self) -> RowAccount {
+        let mut total = RowAccount::default();
+        self.accounts.values().for_each(|account| total += *account);
+        total
+    }
+}
+
+fn unsteady() -> Error {
+    error!(DataChanged, "the rows were not the same from one pass to the next")
+        .with_detail("A file or a table with no snapshot was written to, or a view or filter does not always give the same rows.")
+        .with_hint("Run the check again.")
+}

@@ -1,0 +1,148 @@
+//! The content algorithm on tables in memory.
+
+mod examples;
+mod memory;
+mod properties;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use concord_canon::{ColumnType, Kind, Layout, Policy, Rule, SideType, Zone};
+use concord_error::Result;
+use concord_federation::RunContext;
+use concord_report::Difference;
+
+use self::memory::{AMOUNT, ID, Memory, NAME, Row, Tables};
+use super::{AcceptList, Diff, Plan, Sizing, Want};
+use crate::bind::{Field, Fields};
+use crate::read::{FieldSet, HashMethod, KeyCoverage, KeyRange, Scheme};
+
+/// How two tables are compared.
+#[derive(Debug, Clone)]
+struct Setup {
+    key: Vec<usize>,
+    groups: Vec<usize>,
+    /// Of `name`.
+    ignore_case: bool,
+    /// See [`Memory::hashes_case`].
+    hashes_case: bool,
+    /// Of `amount`.
+    tolerance: Option<i64>,
+    method: HashMethod,
+    buckets: Option<u64>,
+    ranges: u64,
+    want: Want,
+    may_read_values: bool,
+    has_window: bool,
+    rechecks: bool,
+    audit_rows: Option<u64>,
+    sort_memory_bytes: usize,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            key: vec![ID],
+            groups: Vec::new(),
+            ignore_case: false,
+            hashes_case: false,
+            tolerance: None,
+            method: HashMethod::Portable,
+            buckets: Some(8),
+            ranges: 1,
+            want: Want::Rows(usize::MAX),
+            may_read_values: true,
+            has_window: false,
+            rechecks: false,
+            audit_rows: None,
+            sort_memory_bytes: 1 << 20,
+        }
+    }
+}
+
+impl Setup {
+    fn memory(&self, tables: Tables) -> Memory {
+        let field = |at, name, kind, policy: Policy| {
+            let ty = ColumnType::new(kind, "");
+            Field::at(
+                at,
+                name,
+                Rule::new([SideType { ty: &ty, zone: Zone::UTC }; 2], &policy).unwrap(),
+            )
+        };
+        let tolerance = self.tolerance.map(|most| most.to_string());
+        let all = vec![
+            field(ID, "id", Kind::BIGINT, Policy::default()),
+            field(
+                NAME,
+                "name",
+                Kind::TEXT,
+                Policy { ignore_case: Some(self.ignore_case), ..Policy::default() },
+            ),
+            field(AMOUNT, "amount", Kind::BIGINT, Policy { tolerance, ..Policy::default() }),
+        ];
+        let fields = Arc::new(Fields::new(all, self.key.clone(), self.groups.clone()));
+        Memory { hashes_case: self.hashes_case, ..Memory::new(&fields, tables) }
+    }
+
+    /// Reads every range, and leaves the differences to be taken.
+    async fn read(&self, memory: &mut Memory) -> Result<Diff> {
+        let fields = Arc::clone(&memory.fields);
+        let is_exact = [true, !(self.ignore_case && self.hashes_case), true];
+        let set = |fields: Vec<usize>| FieldSet { layout: Layout::flat(fields.len()), fields };
+        let mut scheme = Scheme::new(&fields, &is_exact, set, self.method, self.may_read_values);
+        let sizing = Sizing {
+            buckets: self.buckets,
+            estimated_rows: Some(100),
+            may_read_keys: self.may_read_values,
+        };
+        scheme.buckets = sizing.choose(memory, &fields, &scheme).await?.buckets;
+        let pieces = if scheme.key_coverage == KeyCoverage::None { 1 } else { self.ranges };
+        let ranges = KeyRange::ALL.split(&scheme.buckets, pieces);
+        let mut diff = Diff::new(Plan {
+            fields,
+            scheme: Arc::new(scheme),
+            want: self.want,
+            needs_first_rows: false,
+            may_read_values: self.may_read_values,
+            has_window: self.has_window,
+            recheck: self.rechecks.then_some(Duration::ZERO),
+            audit_rows: self.audit_rows,
+            sort_memory_bytes: self.sort_memory_bytes,
+            run: Arc::new(RunContext::new(false)),
+        });
+        for range in ranges {
+            diff.compare_range(memory, range).await?;
+        }
+        Ok(diff)
+    }
+
+    /// The finished check, and its rows of `reconcile_diff`.
+    async fn run(
+        &self,
+        memory: &mut Memory,
+        accept_list: Option<AcceptList>,
+    ) -> Result<(Diff, Vec<Difference>)> {
+        let mut diff = self.read(memory).await?;
+        diff.accept_list = accept_list;
+        let mut listed = Vec::new();
+        while let Some(difference) = diff.next().await? {
+            listed.extend(difference.describe(&memory.fields).entries(&memory.fields));
+        }
+        Ok((diff, listed))
+    }
+
+    async fn compare(&self, tables: Tables) -> (Diff, Vec<Difference>) {
+        self.run(&mut self.memory(tables), None).await.unwrap()
+    }
+}
+
+fn row(id: i64, name: &str, amount: i64) -> Row {
+    Row { id: Some(id), name: Some(name.into()), amount, in_window: true }
+}
+
+/// `missing`, `extra` and `changed`.
+fn counts(diff: &Diff) -> [u64; 3] {
+    let total = diff.total();
+    [total.missing, total.extra, total.changed]
+}

@@ -1,0 +1,158 @@
+//! Holds the algorithm to a plain reference, on random tables from fixed seeds.
+
+use std::collections::BTreeMap;
+
+use rand::prelude::*;
+
+use super::*;
+
+const SEEDS: u64 = 400;
+
+/// Two tables that differ a little, and a way to compare them.
+fn draw(seed: u64) -> (Setup, Tables) {
+    let rng = &mut StdRng::seed_from_u64(seed);
+    let keys: [&[usize]; 5] = [&[ID], &[NAME], &[ID, NAME], &[NAME, ID], &[]];
+    let key = keys.choose(rng).unwrap().to_vec();
+    // Which rows of one key pair up under a tolerance is not defined, so that needs a unique key.
+    let tolerance = (key == [ID] && rng.random_bool(0.5)).then_some(1);
+    let hashes_case = rng.random();
+    let local = HashMethod::Local { seed, for_keys_too: rng.random() };
+    let setup = Setup {
+        groups: if tolerance.is_none() && rng.random_bool(0.2) { vec![AMOUNT] } else { Vec::new() },
+        key,
+        ignore_case: rng.random(),
+        hashes_case,
+        tolerance,
+        method: if hashes_case || rng.random() { HashMethod::Portable } else { local },
+        buckets: *[None, Some(1), Some(3), Some(16)].choose(rng).unwrap(),
+        want: *[Want::Keys(0), Want::Keys(3), Want::Rows(2), Want::Rows(usize::MAX)]
+            .choose(rng)
+            .unwrap(),
+        sort_memory_bytes: *[1000, 1 << 20].choose(rng).unwrap(),
+        ..Setup::default()
+    };
+    let is_unique = tolerance.is_some();
+    let names = [None, Some(""), Some("a"), Some("A"), Some("b|"), Some("B|"), Some("é")];
+    let mut next_id = -20;
+    let mut new_row = |rng: &mut StdRng| {
+        next_id += if is_unique { rng.random_range(1..4) } else { rng.random_range(0..3) };
+        Row {
+            id: (is_unique || rng.random_bool(0.95)).then_some(next_id),
+            name: names.choose(rng).unwrap().map(Into::into),
+            amount: rng.random_range(0..4),
+            in_window: true,
+        }
+    };
+    let source: Vec<_> = (0..rng.random_range(0..60)).map(|_| new_row(rng)).collect();
+    let mut target = Vec::new();
+    for mut row in source.iter().cloned() {
+        match rng.random_range(0..30) {
+            0 => continue,
+            1 => target.push(new_row(rng)),
+            2 if !is_unique => target.push(row.clone()),
+            3 | 4 => row.amount += rng.random_range(1..3),
+            5 | 6 => row.name = row.name.map(|name| name.to_uppercase()),
+            7 => row.name = None,
+            _ => {}
+        }
+        target.push(row);
+    }
+    target.shuffle(rng);
+    (setup, [source, target])
+}
+
+/// `missing`, `extra`, `changed` and `tolerated`, by a full join.
+fn reference(setup: &Setup, tables: &Tables) -> [u64; 4] {
+    let cells = |row: &Row| {
+        let name = row
+            .name
+            .as_ref()
+            .map(|name| if setup.ignore_case { name.to_lowercase() } else { name.clone() });
+        [row.id.map(|id| id.to_string()), name, Some(row.amount.to_string())]
+    };
+    let key_fields = if setup.key.is_empty() { vec![ID, NAME, AMOUNT] } else { setup.key.clone() };
+    let mut by_key = BTreeMap::<Vec<_>, [Vec<&Row>; 2]>::new();
+    for (side, rows) in tables.iter().enumerate() {
+        for row in rows {
+            let key = key_fields.iter().chain(&setup.groups).map(|at| cells(row)[*at].clone());
+            by_key.entry(key.collect()).or_default()[side].push(row);
+        }
+    }
+    let [mut missing, mut extra, mut changed, mut tolerated] = [0; 4];
+    for [mut source, mut target] in by_key.into_values() {
+        source.retain(|row| {
+            let equal = target.iter().position(|other| cells(other) == cells(row));
+            equal.map(|at| target.remove(at)).is_none()
+        });
+        for (a, b) in source.iter().zip(&target) {
+            let is_near = setup.tolerance.is_some_and(|most| (a.amount - b.amount).abs() <= most);
+            *if is_near && cells(a)[NAME] == cells(b)[NAME] {
+                &mut tolerated
+            } else {
+                &mut changed
+            } += 1;
+        }
+        missing += source.len().saturating_sub(target.len()) as u64;
+        extra += target.len().saturating_sub(source.len()) as u64;
+    }
+    [missing, extra, changed, tolerated]
+}
+
+#[tokio::test]
+async fn the_account_is_that_of_a_full_join() {
+    let mut seen = [0; 4];
+    for seed in 0..SEEDS {
+        let (setup, tables) = draw(seed);
+        let expected = reference(&setup, &tables);
+        let rows = tables.each_ref().map(|rows| rows.len() as u64);
+        let total = setup.compare(tables).await.0.total();
+        let found = [total.missing, total.extra, total.changed, total.tolerated];
+        assert_eq!(
+            (total.rows, found, total.unsettled),
+            (rows, expected, 0),
+            "seed {seed}: {setup:?}"
+        );
+        seen.iter_mut().zip(expected).for_each(|(seen, count)| *seen += count);
+    }
+    assert!(seen.iter().all(|count| *count > 20), "some class is hardly drawn: {seen:?}");
+}
+
+#[tokio::test]
+async fn any_split_into_ranges_gives_the_same_accounts_and_differences() {
+    for seed in 0..SEEDS {
+        let (setup, tables) = draw(seed);
+        let setup = Setup { want: Want::Rows(usize::MAX), ..setup };
+        let outcome = async |ranges| {
+            let (diff, mut listed) =
+                Setup { ranges, ..setup.clone() }.compare(tables.clone()).await;
+            listed.sort_by_key(|row| format!("{row:?}"));
+            (diff.accounts, listed)
+        };
+        assert_eq!(outcome(2 + seed % 5).await, outcome(1).await, "seed {seed}: {setup:?}");
+    }
+}
+
+#[tokio::test]
+async fn without_values_the_true_count_lies_within_what_is_unsettled() {
+    for seed in 0..SEEDS {
+        let (setup, tables) = draw(seed);
+        let setup = Setup { may_read_values: false, ..setup };
+        let [missing, extra, changed, _] = reference(&setup, &tables);
+        let total = setup.compare(tables).await.0.total();
+        let possible = total.differences() - total.unsettled..=total.differences();
+        assert!(
+            possible.contains(&(missing + extra + changed)),
+            "seed {seed}: {total:?} {setup:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_audit_of_sound_hashes_agrees_with_them() {
+    for seed in 0..SEEDS {
+        let (setup, tables) = draw(seed);
+        let setup = Setup { audit_rows: Some(1 + seed % 40), ..setup };
+        let outcome = setup.run(&mut setup.memory(tables), None).await;
+        assert_eq!(outcome.err(), None, "seed {seed}: {setup:?}");
+    }
+}

@@ -1,0 +1,42 @@
+//! Reads the values of some rows, and sorts them by their key.
+
+use std::sync::Arc;
+
+use concord_canon::PerSide;
+use concord_error::Result;
+use futures::TryStreamExt;
+
+use super::{Plan, unsteady};
+use crate::read::{Reader, Selection, Wanted};
+use crate::sort::{Sorted, Sorter};
+
+/// Each side's records in order, and their number.
+pub async fn read(
+    plan: &Plan,
+    reader: &dyn Reader,
+    selection: Selection,
+    wanted: Wanted,
+) -> Result<(PerSide<Sorted>, PerSide<u64>)> {
+    let mut sorters = [(); 2].map(|()| Sorter::new(plan.sort_memory_bytes));
+    let mut rows = [0; 2];
+    let mut replies = reader.values(&plan.scheme, &Arc::new(selection), wanted);
+    while let Some((role, records)) = replies.try_next().await? {
+        plan.run.progress.advance(records.len() as u64);
+        rows[role] += records.len() as u64;
+        records.into_iter().try_for_each(|record| sorters[role].push(record))?;
+    }
+    let [source, target] = sorters.map(Sorter::finish);
+    Ok(([source?, target?], rows))
+}
+
+/// The same, for rows of which a drill has found `expected` on both sides together.
+pub async fn read_exactly(
+    plan: &Plan,
+    reader: &dyn Reader,
+    selection: Selection,
+    wanted: Wanted,
+    expected: u64,
+) -> Result<PerSide<Sorted>> {
+    let (sorted, rows) = read(plan, reader, selection, wanted).await?;
+    if rows.iter().sum::<u64>() == expected { Ok(sorted) } else { Err(unsteady()) }
+}

@@ -1,0 +1,243 @@
+//! What a check tells its user beside the verdict. A note is data until it is printed.
+
+use std::fmt;
+
+use concord_canon::{Form, Narrowing, Role, RuleNote};
+
+use crate::options::OptionName;
+use crate::text::{counted, grouped, quoted_list};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Note {
+    // On what was compared.
+    /// What a source or a file's reader says of a table.
+    Warning {
+        table: String,
+        warning: String,
+    },
+    Shards(Role, Vec<String>),
+    KeyFromIndex {
+        role: Role,
+        index: String,
+    },
+    /// Columns of two text files, and the type that both were found to hold.
+    GuessedType(Vec<String>, Form),
+    /// The bounds are as they may be shown.
+    Window {
+        column: String,
+        from: Option<String>,
+        to: Option<String>,
+        is_past_the_source: bool,
+    },
+    Rule(RuleNote),
+    Narrowing(Narrowing),
+    /// A note that holds for these columns or rules only.
+    About(Vec<String>, Box<Note>),
+    OnlyInSource(Vec<String>),
+    OnlyInTarget(Vec<String>),
+    /// The option's SQL is a whole query.
+    FilterDoesNotApply(OptionName),
+
+    // On how it was read.
+    Streamed {
+        role: Role,
+        table: String,
+        work: Work,
+        obstacle: Obstacle,
+    },
+    Cluster {
+        tasks: usize,
+        kept: Vec<(Role, String, StaysHere)>,
+    },
+    NoSnapshot(Role),
+    Audited {
+        rows: u64,
+    },
+    TooManyToLookUpAgain,
+    /// Rows in flight that never stood still.
+    Restless {
+        rows: u64,
+    },
+    Vanished {
+        rows: u64,
+    },
+    ComparedRowByRow,
+
+    // On what the result means.
+    NoKey,
+    NoKeyForColumns,
+    KeyNotUnique,
+    RowsInDoubt,
+    UnusedAccepts {
+        rows: u64,
+    },
+    ExcusedRowsNotCounted,
+    FindingsOfFirst {
+        rows: usize,
+    },
+    CutAtMaxDiffs {
+        max_diffs: u64,
+        rows: u64,
+    },
+    InsertsLeaveOut(Vec<String>),
+    /// The detail or the hint of an error.
+    OfError(String),
+}
+
+/// What a source would have done with its rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Work {
+    Hashing,
+    Measuring,
+}
+
+/// Why a part's source cannot do that work.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Obstacle {
+    /// In the words of its self-test.
+    Untrusted(String),
+    EngineCannotHash,
+    NoOneSource,
+    Window,
+    FailedRow,
+    Column(String, Form),
+    Groups,
+    Statistic(Vec<String>),
+}
+
+/// Why a part is not given to the cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StaysHere {
+    Grouped,
+    NeitherTableNorParquet,
+    Window,
+    Snapshot,
+    NoConnection,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows_of = |rows: &u64| counted(*rows, "row");
+        f.write_str(&match self {
+            Self::Warning { table, warning } => format!("{table}: {warning}"),
+            Self::Shards(role, shards) => {
+                let count = counted(shards.len() as u64, "shard");
+                format!("the {role} is {count}: {}", shards.join(", "))
+            }
+            Self::KeyFromIndex { role, index } => {
+                format!("the key is the {role}'s unique index \"{index}\"")
+            }
+            Self::GuessedType(columns, form) => {
+                format!("{}: compared as {form}, which is what both sides hold", columns.join(", "))
+            }
+            Self::Window { column, from, to, is_past_the_source } => {
+                let from = from.as_ref().map_or("from the start".into(), |at| format!("after {at}"));
+                let to = to.as_ref().map_or(String::new(), |at| format!(" up to {at}"));
+                let warning = match is_past_the_source {
+                    true => "; the source's largest value is behind the watermark, so new rows may be too",
+                    false => "",
+                };
+                format!("window on {column} {from}{to}; deletes behind the window are not seen{warning}")
+            }
+            Self::Rule(note) => note.to_string(),
+            Self::Narrowing(note) => note.to_string(),
+            Self::About(names, note) => format!("{}: {note}", names.join(", ")),
+            Self::OnlyInSource(columns) => format!(
+                "not compared, being in the source only: {}; name them in mapping or ignore_columns",
+                quoted_list(columns)
+            ),
+            Self::OnlyInTarget(columns) => {
+                format!("not compared, being in the target only: {}", quoted_list(columns))
+            }
+            Self::FilterDoesNotApply(option) => {
+                format!("{option} is a whole query, so the filter and the window do not apply to it")
+            }
+            Self::Streamed { role, table, work, obstacle } => {
+                let done = if *work == Work::Hashing { "hashed" } else { "measured" };
+                format!("the {role}, {table}, is {done} locally, because {obstacle}")
+            }
+            Self::Cluster { tasks, kept } => {
+                let count = counted(*tasks as u64, "task");
+                let sent = (*tasks > 0).then(|| format!("the cluster ran the scan as {count}"));
+                let kept = kept.iter().map(|(role, table, why)| {
+                    format!("the {role}, {table}, {why}, so the coordinator read it")
+                });
+                sent.into_iter().chain(kept).collect::<Vec<_>>().join("; ")
+            }
+            Self::NoSnapshot(role) => format!(
+                "the {role} has no snapshot, so rows written during the check may show as differences"
+            ),
+            Self::Audited { rows } => {
+                format!("audit: {} compared again from raw values, with the same result", rows_of(rows))
+            }
+            Self::TooManyToLookUpAgain => "too many rows differ for each to be looked up again".into(),
+            Self::Restless { rows } => format!(
+                "{} in flight changed on both sides during every wait, and could not be compared",
+                rows_of(rows)
+            ),
+            Self::Vanished { rows } => format!(
+                "{} in flight had gone from both sides or from their filters, and could not be compared",
+                rows_of(rows)
+            ),
+            Self::ComparedRowByRow => {
+                "the hashes could not settle it, so the column was compared row by row".into()
+            }
+            Self::NoKey => "there is no key, so a changed row counts as one missing and one extra".into(),
+            Self::NoKeyForColumns => "there is no key, so values that have changed rows do not show".into(),
+            Self::KeyNotUnique => {
+                "no index makes the key unique, so values that have changed rows under one key do not show".into()
+            }
+            Self::RowsInDoubt => {
+                "egress = 'hashes' kept the rules that need values from being applied to the rows in doubt".into()
+            }
+            Self::UnusedAccepts { rows } => format!("{} of accept matched no difference", rows_of(rows)),
+            Self::ExcusedRowsNotCounted => {
+                "rows that are accepted, in flight or found outside the window do not count as a difference".into()
+            }
+            Self::FindingsOfFirst { rows } => {
+                format!("the findings are of the first {} differing rows", grouped(rows))
+            }
+            Self::CutAtMaxDiffs { max_diffs, rows } => format!(
+                "max_diffs cut the result at {}; there are {} in all",
+                grouped(max_diffs),
+                counted(*rows, "differing row")
+            ),
+            Self::InsertsLeaveOut(columns) => format!(
+                "an inserted row gets the default in the columns that are not compared: {}",
+                quoted_list(columns)
+            ),
+            Self::OfError(text) => text.clone(),
+        })
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Untrusted(reason) => f.write_str(reason),
+            Self::EngineCannotHash => f.write_str("its engine cannot hash"),
+            Self::NoOneSource => f.write_str("no one source can run it"),
+            Self::Window => f.write_str("its source cannot compare the window's column"),
+            Self::FailedRow => f.write_str("its source failed to hash a row"),
+            Self::Column(name, form) => {
+                write!(f, "its source cannot render column \"{name}\" as a {form}")
+            }
+            Self::Groups => f.write_str("its source cannot group it exactly"),
+            Self::Statistic(columns) => {
+                write!(f, "its source cannot measure {} by our rules", quoted_list(columns))
+            }
+        }
+    }
+}
+
+impl fmt::Display for StaysHere {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Grouped => "is grouped",
+            Self::NeitherTableNorParquet => "is neither a table nor unfiltered Parquet",
+            Self::Window => "has a window that its source cannot apply",
+            Self::Snapshot => "cannot share its snapshot",
+            Self::NoConnection => "has no connection to spare within max_connections",
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! Finds where a part's keys lie, so that buckets can be ranges of them.
+
+use concord_canon::{Cell, Reading};
+use concord_error::Result;
+use concord_federation::{Abilities, Disclosure, Extreme, Output, RemoteQuery};
+use futures::TryStreamExt;
+
+use super::buckets::{position, position_of};
+use super::{Reach, Replies, about};
+use crate::bind::{Field, Mask};
+use crate::side::{PinnedPart, RowRequest, cells_of};
+
+/// Above this, an estimate of the rows is good enough and counting them is not free.
+const LARGE_TABLE_ROWS: u64 = 100_000;
+const MAX_OUTLIERS: u64 = 1000;
+
+/// The least and the greatest key, as numbers or as days. `None` when there is no such key.
+pub type Extent = Option<[i128; 2]>;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct KeyExtent {
+    /// It may be an estimate.
+    pub rows: u64,
+    pub all: Extent,
+    /// The same without a few keys at each end, if they lie far from the rest.
+    pub core: Extent,
+}
+
+impl KeyExtent {
+    /// How many keys at each end may be left out of the core. None unless the keys are sparse.
+    fn outliers(&self) -> u64 {
+        let span = self.all.map_or(0, |[least, most]| most.saturating_sub(least));
+        if span / 16 > self.rows.into() { (self.rows / 100).min(MAX_OUTLIERS) } else { 0 }
+    }
+}
+
+/// Asks the part's source where it can, whether or not that source hashes.
+pub fn of_part<'a>(table: &'a PinnedPart, key: &'a Field) -> Replies<'a, KeyExtent> {
+    let extent = async move {
+        let query = table.query(Reach::Window).filter(|_| table.part.pushable().is_some());
+        match query.zip(key.output(&table.part)) {
+            Some((query, column)) => ask_source(table, &query, &column, key).await,
+            None => read_keys(table, key).await,
+        }
+    };
+    about(table.part.role, futures::stream::once(extent))
+}
+
+async fn ask_source(
+    table: &PinnedPart,
+    query: &RemoteQuery,
+    column: &Output,
+    key: &Field,
+) -> Result<KeyExtent> {
+    let can = Abilities::new(&*query.dialect, false);
+    let is_quick = query.filters.is_empty() && key.is_indexed(&table.part);
+    let estimate = table.part.estimated_rows().filter(|rows| is_quick && *rows >= LARGE_TABLE_ROWS);
+    let mut outputs =
+        vec![can.key_extreme(Extreme::Min, column), can.key_extreme(Extreme::Max, column)];
+    outputs.extend(estimate.is_none().then(|| can.count_rows()));
+    let answer = first_row(table, &query.selecting(outputs)).await?;
+    let counted = answer.get(2).copied().flatten().map(|rows| rows as u64);
+    let all = answer[0].zip(answer[1]).map(Into::into);
+    let mut extent = KeyExtent { rows: estimate.or(counted).unwrap_or(0), all, core: all };
+    if extent.outliers() > 0 {
+        let operand = column.operand(can.dialect);
+        let is_known = Mask::NO_VALUES.condition(format!("{operand} IS NOT NULL"));
+        let mut nth = query.selecting(vec![column.clone()]).filtered([is_known]);
+        nth.offset = extent.outliers();
+        nth.limit = Some(1);
+        let mut ends = Vec::new();
+        for direction in ["ASC", "DESC"] {
+            nth.order_by = Some(format!("{operand} {direction}"));
+            ends.extend(first_row(table, &nth).await?[0]);
+        }
+        if let [least, most] = ends[..]
+            && least <= most
+        {
+            extent.core = Some([least, most]);
+        }
+    }
+    Ok(extent)
+}
+
+/// The first row of a query whose columns are whole numbers or dates.
+async fn first_row(table: &PinnedPart, query: &RemoteQuery) -> Result<Vec<Option<i128>>> {
+    let batches: Vec<_> = table.run(query).try_collect().await?;
+    let Some(batch) = batches.iter().find(|batch| batch.num_rows() > 0) else {
+        return Ok(vec![None; query.outputs.len()]);
+    };
+    let columns = cells_of(batch)?;
+    let typed = columns.iter().zip(&query.outputs);
+    Ok(typed.map(|(cells, output)| position(&cells.value(0, &output.column.ty))).collect())
+}
+
+async fn read_keys(table: &PinnedPart, key: &Field) -> Result<KeyExtent> {
+    let reading = key.reading(&table.part);
+    let mut survey = KeySurvey::default();
+    let mut batches =
+        table.rows(RowRequest::new(vec![key.columns[table.part.role]], Disclosure::Key));
+    while let Some(batch) = batches.try_next().await? {
+        cells_of(&batch)?[0].zip(
+            &mut vec![(); batch.num_rows()],
+            #[inline(always)]
+            |(), key| survey.add(key, &reading),
+        );
+    }
+    Ok(survey.finish())
+}
+
+/// Works out an extent from the keys themselves, in bounded memory.
+#[derive(Default)]
+pub struct KeySurvey {
+    rows: u64,
+    lowest: Lowest,
+    /// Each is negated.
+    highest: Lowest,
+}
+
+impl KeySurvey {
+    #[inline(always)]
+    pub fn add(&mut self, key: Cell<'_>, reading: &Reading) {
+        self.rows += 1;
+        if let Some(key) = position_of(key, reading) {
+            let key = key.clamp(i128::MIN / 2, i128::MAX / 2);
+            self.lowest.add(key);
+            self.highest.add(-key);
+        }
+    }
+
+    pub fn finish(self) -> KeyExtent {
+        let [lowest, highest] = [self.lowest, self.highest].map(Lowest::in_order);
+        let nth = |n: u64| {
+            Some([*lowest.get(n as usize)?, -*highest.get(n as usize)?]).filter(|[a, b]| a <= b)
+        };
+        let extent = KeyExtent { rows: self.rows, all: nth(0), core: None };
+        KeyExtent { core: nth(extent.outliers()).or(extent.all), ..extent }
+    }
+}
+
+/// The lowest of the numbers that it is shown: enough to find the one after the outliers.
+struct Lowest {
+    kept: Vec<i128>,
+    /// No number from here up is among the lowest.
+    bar: i128,
+}
+
+impl Default for Lowest {
+    fn default() -> Self {
+        Self { kept: Vec::new(), bar: i128::MAX }
+    }
+}
+
+impl Lowest {
+    const KEPT: usize = MAX_OUTLIERS as usize + 1;
+
+    #[inline]
+    fn add(&mut self, number: i128) {
+        if number < self.bar {
+            self.kept.push(number);
+            if self.kept.len() == 8 * Self::KEPT {
+                self.bar = *self.kept.select_nth_unstable(Self::KEPT).1;
+                self.kept.truncate(Self::KEPT);
+            }
+        }
+    }
+
+    fn in_order(mut self) -> Vec<i128> {
+        self.kept.sort_unstable();
+        self.kept
+    }
+}

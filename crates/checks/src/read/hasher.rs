@@ -1,0 +1,144 @@
+//! Works out buckets, ids and digests from values, for a part that its source does not hash. It
+//! holds all that this takes, so that it can be sent to an executor.
+
+use concord_canon::{Cell, Fingerprint, Reading, Value, digest, md5_bits};
+use concord_udfs::Cells;
+use serde::{Deserialize, Serialize};
+
+use super::buckets::{position, position_of};
+use super::digest::NULL_KEY;
+use super::scheme::HashMethod;
+use super::{Buckets, FieldSet, RowDigest, Scheme};
+
+/// Fixed, so that a key is in the same bucket on every run.
+const KEY_SEEDS: [u64; 2] = [0x9E37_79B9_7F4A_7C15, 0xC2B2_AE3D_27D4_EB4F];
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RowHasher {
+    pub scheme: Scheme,
+    /// By field.
+    pub readings: Vec<Reading>,
+}
+
+/// The cells of each field that has been read.
+type Columns<'a> = &'a dyn Fn(usize) -> &'a Cells;
+
+impl RowHasher {
+    pub fn new(scheme: &Scheme, readings: Vec<Reading>) -> Self {
+        Self { scheme: scheme.clone(), readings }
+    }
+
+    /// The bucket and the key id of each row. It reads the fields of the exact key only.
+    pub fn hash_keys(&self, columns: Columns<'_>, rows: usize) -> Vec<RowDigest> {
+        let mut digests = vec![RowDigest::default(); rows];
+        let hashed = match self.scheme.buckets {
+            Buckets::Hashed(count) => Some(count),
+            Buckets::Ranges(_) => None,
+        };
+        if hashed.is_some() || !self.scheme.has_integer_key {
+            for (digest, bits) in digests.iter_mut().zip(self.key_hashes(columns, rows)) {
+                digest.key_id = bits as i128;
+                digest.bucket = hashed.map_or(0, |count| ((bits >> 68) as u64 % count) as i32);
+            }
+        }
+        if let Buckets::Ranges(ranges) = &self.scheme.buckets {
+            let reading = &self.readings[ranges.field];
+            columns(ranges.field).zip(
+                &mut digests,
+                #[inline(always)]
+                |digest, cell| {
+                    digest.bucket = ranges.bucket_at(position_of(cell, reading));
+                },
+            );
+        }
+        if self.scheme.has_integer_key {
+            let key = self.scheme.exact_key.fields[0];
+            let reading = &self.readings[key];
+            columns(key).zip(
+                &mut digests,
+                #[inline(always)]
+                |digest, cell| digest.key_id = integer_id(cell, reading),
+            );
+        }
+        digests
+    }
+
+    /// Adds the digest of each row, and of its decisive fields.
+    pub fn hash_rows(&self, columns: Columns<'_>, digests: &mut [RowDigest]) {
+        let hashes = self.hashes(&self.scheme.row, columns, digests.len());
+        digests.iter_mut().zip(hashes).for_each(|(digest, hash)| digest.row = hash);
+        if let Some(decisive) = self.scheme.decisive_to_hash() {
+            let hashes = self.hashes(decisive, columns, digests.len());
+            digests.iter_mut().zip(hashes).for_each(|(digest, hash)| digest.decisive = hash);
+        }
+    }
+
+    fn key_hashes(&self, columns: Columns<'_>, rows: usize) -> Vec<u128> {
+        if !matches!(self.scheme.method, HashMethod::Local { for_keys_too: true, .. }) {
+            return self.hash_texts(&self.scheme.exact_key, columns, rows, md5_bits);
+        }
+        let [high, low] =
+            KEY_SEEDS.map(|seed| self.fingerprints(&self.scheme.exact_key, columns, rows, seed));
+        let join = |(high, low)| u128::from(high) << 64 | u128::from(low);
+        high.into_iter().zip(low).map(join).collect()
+    }
+
+    fn hashes(&self, set: &FieldSet, columns: Columns<'_>, rows: usize) -> Vec<u64> {
+        match self.scheme.method {
+            HashMethod::Local { seed, .. } => self.fingerprints(set, columns, rows, seed),
+            _ => self.hash_texts(set, columns, rows, digest),
+        }
+    }
+
+    fn fingerprints(
+        &self,
+        set: &FieldSet,
+        columns: Columns<'_>,
+        rows: usize,
+        seed: u64,
+    ) -> Vec<u64> {
+        let mut states = vec![seed; rows];
+        for field in &set.fields {
+            let print = Fingerprint::new(&self.readings[*field]);
+            columns(*field).zip(
+                &mut states,
+                #[inline(always)]
+                |state, cell| *state = print.add(*state, cell),
+            );
+        }
+        states
+    }
+
+    fn hash_texts<T>(
+        &self,
+        set: &FieldSet,
+        columns: Columns<'_>,
+        rows: usize,
+        hash: fn(&str) -> T,
+    ) -> Vec<T> {
+        let mut text = String::new();
+        let of_row = |row| {
+            let value = |field: usize| columns(field).value(row, &self.readings[field].ty);
+            hash(set.write(&self.readings, value, &mut text))
+        };
+        (0..rows).map(of_row).collect()
+    }
+}
+
+/// The id of an integer key, which is the key itself.
+#[inline(always)]
+pub fn integer_id(key: Cell<'_>, reading: &Reading) -> i128 {
+    match key {
+        Cell::Scaled(integer, 0) if integer.unsigned_abs() <= u64::MAX.into() => integer,
+        other => id_of_value(&reading.read(reading.ty.value(other))),
+    }
+}
+
+/// SQLite can hold anything in a column of integers.
+fn id_of_value(key: &Value<'_>) -> i128 {
+    match (key.text(), position(key).filter(|integer| integer.unsigned_abs() <= u64::MAX.into())) {
+        (None, _) => NULL_KEY,
+        (Some(_), Some(integer)) if matches!(key, Value::Number(_)) => integer,
+        (Some(text), _) => md5_bits(&text) as i128,
+    }
+}

@@ -1,0 +1,351 @@
+//! A side that is held on a snapshot. Every read of a side's rows starts here.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Field, Schema};
+use async_stream::try_stream;
+use concord_canon::{ColumnType, PerSide, SOURCE, TARGET};
+use concord_connectors::Batches;
+use concord_error::{Result, error};
+use concord_federation::files::KeyFilter;
+use concord_federation::{Condition, Disclosure, Pinned, RemoteQuery};
+use concord_udfs::Cells;
+use futures::stream::select_all;
+use futures::{StreamExt, TryStreamExt};
+
+use super::Side;
+use super::local::{Local, keep_by_last};
+use super::part::{Data, LocalWindow, Origin, Part, WindowFilter};
+use crate::context::Context;
+
+/// The parts of a side, with the connections that are held for them.
+pub struct PinnedSide {
+    pub side: Arc<Side>,
+    pub parts: Vec<PinnedPart>,
+}
+
+#[derive(Clone)]
+pub struct PinnedPart {
+    pub cx: Arc<Context>,
+    pub side: Arc<Side>,
+    pub part: Arc<Part>,
+    /// What it is read as of. `None` if it may change between passes.
+    as_of: Option<String>,
+    pub connections: Pinned,
+    /// Ranges that a large table is read in side by side, each with its connection. Every row
+    /// meets just one of the conditions.
+    pub parallel_ranges: Vec<(Condition, Pinned)>,
+}
+
+/// Whether a read keeps to the check's window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Window,
+    /// To look for a row that may have moved out of the window.
+    WholeTable,
+}
+
+/// What to read of a part's rows.
+pub struct RowRequest {
+    pub columns: Vec<usize>,
+    pub discloses: Disclosure,
+    pub reach: Reach,
+    /// These three only save work. The rows that they leave out must be of no interest, and may
+    /// still come: `conditions` and `limit` are for a SQL source, and `key_filter` is for files.
+    pub conditions: Vec<Condition>,
+    pub limit: Option<u64>,
+    pub key_filter: Option<KeyFilter>,
+}
+
+impl RowRequest {
+    /// These columns of all the rows in the window.
+    pub fn new(columns: Vec<usize>, discloses: Disclosure) -> Self {
+        let reach = Reach::Window;
+        Self { columns, discloses, reach, conditions: Vec::new(), limit: None, key_filter: None }
+    }
+}
+
+impl PinnedSide {
+    /// Takes a snapshot of each side.
+    pub async fn pin_both(cx: &Arc<Context>, sides: &PerSide<Arc<Side>>) -> Result<PerSide<Self>> {
+        let [source, target] = connect(cx, sides.each_ref().map(|side| Some(&**side))).await?;
+        let source = Self::new(cx, &sides[SOURCE], source);
+        Ok(futures::try_join!(source, Self::new(cx, &sides[TARGET], target))?.into())
+    }
+
+    /// Takes a snapshot of a side that is read alone.
+    pub async fn pin(cx: &Arc<Context>, side: &Arc<Side>) -> Result<Self> {
+        let [connections, _] = connect(cx, [Some(side), None]).await?;
+        Self::new(cx, side, connections).await
+    }
+
+    async fn new(cx: &Arc<Context>, side: &Arc<Side>, connections: Pinned) -> Result<Self> {
+        let mut parts = Vec::new();
+        for mut part in side.parts.iter().cloned() {
+            let as_of = match cx.is_dry_run() {
+                true => None,
+                false => hold(&mut part, &connections).await.map_err(|e| side.in_error(e))?,
+            };
+            parts.push(PinnedPart {
+                cx: Arc::clone(cx),
+                side: Arc::clone(side),
+                part: Arc::new(part),
+                as_of,
+                connections: connections.clone(),
+                parallel_ranges: Vec::new(),
+            });
+        }
+        Ok(Self { side: Arc::clone(side), parts })
+    }
+
+    /// Whether its rows stay the same from one pass to the next.
+    pub fn is_steady(&self) -> bool {
+        self.parts.iter().all(PinnedPart::is_steady)
+    }
+
+    /// What it is read as of, for the history of runs.
+    pub fn snapshots(&self) -> Vec<String> {
+        let all = self.parts.iter().filter_map(|part| part.as_of.as_ref());
+        let named = all.filter(|as_of| !as_of.is_empty());
+        let mut snapshots: Vec<_> =
+            named.map(|as_of| format!("{}: {as_of}", self.side.role)).collect();
+        snapshots.dedup();
+        snapshots
+    }
+
+    /// Gives its connections back.
+    pub async fn release(&mut self) {
+        for PinnedPart { connections, parallel_ranges, .. } in std::mem::take(&mut self.parts) {
+            for (_, further) in parallel_ranges {
+                further.release().await;
+            }
+            connections.release().await;
+        }
+    }
+
+    /// Gives both sides' connections back, and then makes sure that what was read had the columns
+    /// that were looked up.
+    pub async fn finish(cx: &Context, [source, target]: &mut PerSide<Self>) -> Result<()> {
+        source.release().await;
+        target.release().await;
+        if !cx.is_dry_run() {
+            futures::try_join!(source.confirm_columns(), target.confirm_columns())?;
+        }
+        Ok(())
+    }
+
+    async fn confirm_columns(&self) -> Result<()> {
+        for query in self.side.parts.iter().filter_map(Part::remote) {
+            if let Some(table) = &query.base {
+                let confirmed = query.source.confirm_columns(table).await;
+                confirmed.map_err(|error| self.side.in_error(error))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reserves the connections of both sides at once, so that checks cannot deadlock.
+async fn connect(cx: &Context, sides: PerSide<Option<&Side>>) -> Result<PerSide<Pinned>> {
+    if cx.is_dry_run() {
+        return Ok(PerSide::default());
+    }
+    let sources = sides.map(|side| side.map(Side::sources).unwrap_or_default());
+    let parts = sides.iter().flatten().flat_map(|side| &side.parts);
+    let queries: Vec<_> = parts.filter_map(Part::remote).collect();
+    Pinned::for_sides(sources, &queries).await.map_err(|(role, error)| match sides[role] {
+        Some(side) => side.in_error(error),
+        None => error,
+    })
+}
+
+/// Holds a part as it is now, if its source's snapshot does not, and says what it is read as of.
+async fn hold(part: &mut Part, connections: &Pinned) -> Result<Option<String>> {
+    let by_itself = match &mut part.data {
+        Data::Local(local) => local.pin().await?,
+        Data::Remote(RemoteQuery { source, table: Some(table), from, .. }) => {
+            let clause = connections.time_travel(source, table).await?;
+            from.extend(clause.as_ref().map(|clause| format!(" {clause}")));
+            clause
+        }
+        Data::Remote(_) => None,
+    };
+    if part.table().is_some_and(|table| table.outside_snapshots) {
+        return Ok(None);
+    }
+    let describe = |source: &Arc<_>| Some(connections.snapshot(source)?.description.clone());
+    let by_sources = part.sources().iter().map(describe).collect::<Option<Vec<_>>>();
+    Ok(by_itself.or(by_sources.map(|descriptions| descriptions.join(", "))))
+}
+
+impl PinnedPart {
+    pub fn is_steady(&self) -> bool {
+        self.as_of.is_some()
+    }
+
+    /// The query of a remote part's rows, to be given its columns.
+    pub fn query(&self, reach: Reach) -> Option<RemoteQuery> {
+        let query = self.part.remote()?.selecting(Vec::new());
+        Some(match &self.part.window {
+            Some(WindowFilter::Remote(window)) if reach == Reach::Window => {
+                query.filtered([window.clone()])
+            }
+            _ => query,
+        })
+    }
+
+    /// The query of a remote part's columns.
+    pub fn query_columns(&self, request: &RowRequest) -> Option<RemoteQuery> {
+        let mut query = self.query(request.reach)?.filtered(request.conditions.clone());
+        for column in &request.columns {
+            let mut output = self.part.output(*column)?;
+            output.discloses = request.discloses;
+            query.outputs.push(output);
+        }
+        query.limit = request.limit;
+        Some(query)
+    }
+
+    pub fn run(&self, query: &RemoteQuery) -> Batches<'static> {
+        self.run_on(&self.connections, query)
+    }
+
+    /// Runs a query once in each of the parallel ranges, so it must give rows or totals that add up.
+    pub fn run_in_parallel(&self, query: &RemoteQuery) -> Batches<'static> {
+        let in_range = |(range, connection): &(Condition, Pinned)| {
+            self.run_on(connection, &query.clone().filtered([range.clone()]))
+        };
+        match &self.parallel_ranges[..] {
+            [] => self.run(query),
+            ranges => select_all(ranges.iter().map(in_range)).boxed(),
+        }
+    }
+
+    fn run_on(&self, connections: &Pinned, query: &RemoteQuery) -> Batches<'static> {
+        if self.cx.skips_read(|| query.explain()) {
+            return futures::stream::empty().boxed();
+        }
+        self.watched(connections.run(query, Arc::clone(&self.cx.run), self.cx.log.clone()))
+    }
+
+    /// The values of some columns, from a part of any kind.
+    pub fn rows(&self, mut request: RowRequest) -> Batches<'static> {
+        let window = match &self.part.window {
+            Some(WindowFilter::Local(window)) if request.reach == Reach::Window => Some(window),
+            _ => None,
+        };
+        if let Some(window) = window {
+            request.columns.push(window.column);
+            request.limit = None;
+        }
+        let batches = match (self.query_columns(&request), self.part.local()) {
+            (Some(query), _) => self.run_in_parallel(&query),
+            (None, Some(local)) => self.watched(self.local_rows(local, request, window)),
+            (None, None) => futures::stream::iter([Err(mixed_columns())]).boxed(),
+        };
+        let Some(LocalWindow { column, contains, .. }) = window.cloned() else { return batches };
+        let ty = self.part.column(column).ty.clone();
+        batches.map(move |batch| keep_by_last(&batch?, &ty, &*contains)).boxed()
+    }
+
+    /// A user's aggregate over a local part, with its type, for each value of the columns `groups`.
+    pub async fn local_aggregate(
+        &self,
+        local: &Local,
+        aggregate: &str,
+        groups: &[String],
+    ) -> Result<Option<(Batches<'static>, ColumnType)>> {
+        if self.skips_local_read() {
+            return Ok(None);
+        }
+        let started = local.aggregate(&self.cx, &self.connections, aggregate, groups).await;
+        let (batches, ty) = started.map_err(|error| self.side.in_error(error))?;
+        Ok(Some((self.watched(batches), ty)))
+    }
+
+    fn skips_local_read(&self) -> bool {
+        self.cx.skips_read(|| format!("{} is read here", self.part.label))
+    }
+
+    fn local_rows(
+        &self,
+        local: &Local,
+        request: RowRequest,
+        window: Option<&LocalWindow>,
+    ) -> Batches<'static> {
+        // An adapter's table says for itself what it would be asked.
+        if local.table().is_none() && self.skips_local_read() {
+            return futures::stream::empty().boxed();
+        }
+        let part = &self.part;
+        let origins: Vec<_> =
+            request.columns.iter().map(|column| part.columns[*column].1.clone()).collect();
+        let window = window.and_then(|window| Some((part.stored(window.column)?, window.clone())));
+        let key_filter = request.key_filter.and_then(|key_filter| {
+            Some(KeyFilter { column: part.stored(key_filter.column)?, ..key_filter })
+        });
+        let filters = local.unapplied_filters();
+        let mut stored: Vec<_> = filters.iter().flat_map(|filter| filter.inputs.clone()).collect();
+        for origin in &origins {
+            match origin {
+                Origin::Stored(index) => stored.push(*index),
+                Origin::Computed(computed) => stored.extend(&computed.inputs),
+                Origin::Sql(_) => {}
+            }
+        }
+        stored.sort_unstable();
+        stored.dedup();
+        let cx = Arc::clone(&self.cx);
+        let connections = self.connections.clone();
+        let local = local.clone();
+        Box::pin(try_stream! {
+            let mut batches = local.scan(&cx, &connections, &stored, window, key_filter).await?;
+            while let Some(mut batch) = batches.try_next().await? {
+                for filter in &filters {
+                    batch = filter.keep(&batch, &stored)?;
+                }
+                yield arrange(&batch, &stored, &origins)?;
+            }
+        })
+    }
+
+    /// Lists a read while it is under way, and names the side in its errors.
+    fn watched(&self, batches: Batches<'static>) -> Batches<'static> {
+        let cx = Arc::clone(&self.cx);
+        let side = Arc::clone(&self.side);
+        Box::pin(try_stream! {
+            let _under_way = cx.reading(side.context().to_string());
+            let mut batches = batches.map_err(|error| side.in_read_error(error));
+            while let Some(batch) = batches.try_next().await? {
+                yield batch;
+            }
+        })
+    }
+}
+
+fn mixed_columns() -> concord_error::Error {
+    error!(Internal, "a part has both local and remote columns")
+}
+
+/// The columns `origins`, from a batch of the stored columns at the positions `stored`.
+fn arrange(batch: &RecordBatch, stored: &[usize], origins: &[Origin]) -> Result<RecordBatch> {
+    let array = |origin: &Origin| match origin {
+        Origin::Stored(index) => {
+            Ok(Arc::clone(batch.column(stored.partition_point(|at| at < index))))
+        }
+        Origin::Computed(computed) => computed.evaluate(batch, stored),
+        Origin::Sql(_) => Err(mixed_columns()),
+    };
+    let arrays = origins.iter().map(array).collect::<Result<Vec<_>>>()?;
+    let fields: Vec<_> =
+        arrays.iter().map(|array| Field::new("", array.data_type().clone(), true)).collect();
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)
+        .map_err(|cause| error!(Internal, "{cause}"))
+}
+
+/// The columns of a batch, in a form that gives each cell as a value.
+pub fn cells_of(batch: &RecordBatch) -> Result<Vec<Cells>> {
+    batch.columns().iter().map(Cells::new).collect()
+}

@@ -1,0 +1,118 @@
+//! Streams a remote query into a plan.
+//!
+//! A scan reads only as fast as it is read. But if it is not being read while somebody waits for
+//! its connection, as the other side of a join may, it reads the rest into a temporary file and
+//! lets the connection go. So scans never wait for each other in a circle.
+
+use std::io::Seek;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Decimal128Type, SchemaRef};
+use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use async_stream::try_stream;
+use concord_connectors::Batches;
+use concord_error::{Error, Result, error};
+use datafusion::execution::TaskContext;
+use futures::TryStreamExt;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Lease, Pinned, QueryLog, RemoteQuery, RunContext, SharedLease};
+
+const BATCHES_IN_FLIGHT: usize = 2;
+/// A reader that is only a little slow is not worth a file.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+pub fn stream(
+    query: Arc<RemoteQuery>,
+    schema: SchemaRef,
+    task: Arc<TaskContext>,
+    log: QueryLog,
+) -> Batches<'static> {
+    Box::pin(try_stream! {
+        let (sender, mut receiver) = mpsc::channel(BATCHES_IN_FLIGHT);
+        let pumping = AbortOnDropHandle::new(tokio::spawn(async move {
+            let run = RunContext::of(task.session_config());
+            let pinned = task.session_config().get_extension::<Pinned>();
+            let pinned = pinned.and_then(|pinned| pinned.get(&query.source));
+            let pump = pump(&query, &schema, pinned, &run, &log, sender);
+            run.unless_canceled(async { pump.await.map_err(|error| query.source.add_context(error)) }).await
+        }));
+        while let Some(batch) = receiver.recv().await {
+            yield batch;
+        }
+        let spool = pumping.await.map_err(|cause| error!(Internal, "a scan failed: {cause}"))??;
+        for batch in spool.into_iter().flatten() {
+            yield batch.map_err(spool_failure)?;
+        }
+    })
+}
+
+/// Sends batches on, and returns those that it had to spool.
+async fn pump(
+    query: &RemoteQuery,
+    schema: &SchemaRef,
+    pinned: Option<Arc<SharedLease>>,
+    run: &RunContext,
+    log: &QueryLog,
+    sender: mpsc::Sender<RecordBatch>,
+) -> Result<Option<StreamReader<std::fs::File>>> {
+    let (mut taken, mut turn);
+    let (lease, waiters) = match &pinned {
+        Some(shared) => {
+            turn = shared.turn().await;
+            (&mut *turn, &shared.waiters)
+        }
+        None => {
+            taken = Lease::take(&query.source).await?;
+            (&mut taken, &query.source.pool.waiters)
+        }
+    };
+    let statement = query.statement();
+    let mut batches = log.watch(run, || query.explain(), lease.run(&statement));
+    let mut spool = None;
+    while let Some(raw) = batches.try_next().await? {
+        let batch = typed(&raw, query, schema)?;
+        if spool.is_none() {
+            tokio::select! {
+                biased;
+                room = sender.reserve() => {
+                    room.map_err(|_| error!(Canceled, "nobody is reading the result"))?.send(batch);
+                    continue;
+                }
+                () = async { tokio::time::sleep(PATIENCE).await; waiters.any().await } => {}
+            }
+            spool =
+                Some(StreamWriter::try_new(tempfile::tempfile()?, schema).map_err(spool_failure)?);
+        }
+        spool.iter_mut().try_for_each(|writer| writer.write(&batch)).map_err(spool_failure)?;
+    }
+    let Some(writer) = spool else { return Ok(None) };
+    let mut file = writer.into_inner().map_err(spool_failure)?;
+    file.rewind()?;
+    StreamReader::try_new(file, None).map(Some).map_err(spool_failure)
+}
+
+fn typed(raw: &RecordBatch, query: &RemoteQuery, schema: &SchemaRef) -> Result<RecordBatch> {
+    let mut arrays = Vec::new();
+    for ((array, output), field) in raw.columns().iter().zip(&query.outputs).zip(schema.fields()) {
+        let array = concord_udfs::convert(array, &output.column.ty, field)?;
+        let sums = array.as_primitive_opt::<Decimal128Type>();
+        let sums = sums.filter(|_| output.is_checksum);
+        if sums.is_some_and(|sums| sums.iter().any(|sum| sum < Some(0))) {
+            return Err(error!(Source, "the server could not hash every row"));
+        }
+        arrays.push(array);
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(raw.num_rows()));
+    RecordBatch::try_new_with_options(Arc::clone(schema), arrays, &options)
+        .map_err(|cause| error!(Source, "the reply does not fit the table's columns: {cause}"))
+}
+
+fn spool_failure(cause: ArrowError) -> Error {
+    error!(Io, "cannot spool a result to a temporary file: {cause}")
+}

@@ -1,0 +1,206 @@
+//! A connection on loan from its source.
+//!
+//! Invariant: a lease that is dropped in the middle of a call cancels that call on the server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_stream::try_stream;
+use concord_connectors::{Batches, Connection, Snapshot, TableInfo};
+use concord_dialects::Dialect;
+use concord_error::{Error, Result, error};
+use futures::TryStreamExt;
+use futures::future::BoxFuture;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::pool::{Permit, Pool};
+use super::{Disclosure, Source};
+use crate::Statement;
+
+/// How long a cancel or a rollback may take before the socket is just dropped.
+const CLEANUP_LIMIT: Duration = Duration::from_secs(10);
+/// How long a connection that has lain idle gets to show that it is alive.
+const WAKE_LIMIT: Duration = Duration::from_secs(15);
+const SPARE_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct Lease {
+    source: Arc<Source>,
+    /// Present until the lease is dropped.
+    held: Option<(Box<dyn Connection>, Permit)>,
+    /// A call has begun and has not ended well.
+    in_call: bool,
+    pub dialect: Arc<dyn Dialect>,
+    pub snapshot: Option<Snapshot>,
+}
+
+impl Lease {
+    /// For work that needs no snapshot.
+    pub async fn take(source: &Arc<Source>) -> Result<Self> {
+        let mut permits = Pool::reserve(&[&source.pool]).await;
+        Self::open(source, permits.swap_remove(0), false, None).await
+    }
+
+    /// For work in a snapshot that another process holds.
+    pub async fn join(source: &Arc<Source>, token: &str) -> Result<Self> {
+        let mut permits = Pool::reserve(&[&source.pool]).await;
+        let snapshot = Snapshot { description: String::new(), token: Some(token.into()) };
+        Self::open(source, permits.swap_remove(0), true, Some(&snapshot)).await
+    }
+
+    pub(super) async fn open(
+        source: &Arc<Source>,
+        permit: Permit,
+        pin: bool,
+        join: Option<&Snapshot>,
+    ) -> Result<Self> {
+        let mut begun = None;
+        while begun.is_none()
+            && let Some(mut idle) = source.pool.take_idle()
+        {
+            // The server may have closed it since.
+            if let Ok(Ok(snapshot)) = timeout(WAKE_LIMIT, idle.begin(pin, join)).await {
+                begun = Some((idle, snapshot));
+            }
+        }
+        let fresh = async {
+            let mut connection = source.connect().await?;
+            let snapshot = connection.begin(pin, join).await?;
+            Ok::<_, Error>((connection, snapshot))
+        };
+        let (connection, snapshot) = match begun {
+            Some(begun) => begun,
+            None => {
+                timeout(source.timeout, fresh).await.map_err(|_| timed_out(source.timeout))??
+            }
+        };
+        let (source, dialect) = (Arc::clone(source), connection.dialect());
+        Ok(Self { source, held: Some((connection, permit)), in_call: false, dialect, snapshot })
+    }
+
+    /// Opens it on a snapshot in which these tables are as they were described.
+    pub(super) async fn holding(
+        source: &Arc<Source>,
+        permit: Permit,
+        tables: &[Arc<TableInfo>],
+    ) -> Result<Self> {
+        let mut lease = Self::open(source, permit, true, None).await?;
+        if !tables.is_empty() {
+            let snapshot = lease.call(|connection| connection.hold(tables)).await?;
+            lease.snapshot = snapshot.or(lease.snapshot.take());
+        }
+        Ok(lease)
+    }
+
+    /// The same, if a connection is free. It must not queue for a table behind an `ALTER` that waits
+    /// for the caller's own lock, so it gives up soon.
+    pub(super) async fn spare(source: &Arc<Source>, tables: &[Arc<TableInfo>]) -> Option<Self> {
+        let mut lease = Self::open(source, source.spare_permit()?, true, None).await.ok()?;
+        let held = timeout(SPARE_LIMIT, lease.call(|connection| connection.hold(tables))).await;
+        held.ok()?.ok().map(|_| lease)
+    }
+
+    /// Makes one call, within the source's time limit.
+    pub async fn call<'a, T>(
+        &'a mut self,
+        call: impl FnOnce(&'a mut dyn Connection) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<T> {
+        let limit = self.source.timeout;
+        let connection = start_call(&mut self.held, &mut self.in_call)?;
+        let answer = timeout(limit, call(connection)).await.map_err(|_| timed_out(limit))??;
+        self.in_call = false;
+        Ok(answer)
+    }
+
+    /// Runs a query of the source's tables, unless it discloses more than `egress` lets out.
+    pub fn run<'a>(&'a mut self, statement: &'a Statement) -> Batches<'a> {
+        Box::pin(try_stream! {
+            self.source.allow(statement.discloses, "this query")?;
+            let mut batches = self.send(&statement.sql, statement.is_large);
+            while let Some(batch) = batches.try_next().await? {
+                let (sent, wanted) = (batch.num_columns(), statement.columns);
+                if sent != wanted {
+                    Err(error!(Source, "the source sent {sent} columns for {wanted}"))?;
+                }
+                yield batch;
+            }
+        })
+    }
+
+    /// Runs SQL of which nothing is known, so it is taken to disclose values.
+    pub fn query<'a>(&'a mut self, sql: &'a str) -> Batches<'a> {
+        match self.source.allow(Disclosure::Value, "this query") {
+            Ok(()) => self.send(sql, false),
+            Err(refusal) => Box::pin(futures::stream::iter([Err(refusal)])),
+        }
+    }
+
+    /// Runs the self-test, which reads no table.
+    pub(super) fn query_constants<'a>(&'a mut self, sql: &'a str) -> Batches<'a> {
+        self.send(sql, false)
+    }
+
+    fn send<'a>(&'a mut self, sql: &'a str, is_large: bool) -> Batches<'a> {
+        Box::pin(try_stream! {
+            tracing::debug!(source = self.source.name(), "remote query");
+            let limit = self.source.timeout;
+            let deadline = Instant::now() + limit;
+            let connection = start_call(&mut self.held, &mut self.in_call)?;
+            let mut batches = if is_large { connection.query_many(sql) } else { connection.query(sql) };
+            while let Some(batch) =
+                timeout_at(deadline, batches.try_next()).await.map_err(|_| timed_out(limit))??
+            {
+                yield batch;
+            }
+            self.in_call = false;
+        })
+    }
+
+    /// Gives the connection back before returning, so that the next step finds it.
+    pub async fn release(mut self) {
+        if let Some(cleanup) = self.clean_up() {
+            let _ = cleanup.await;
+        }
+    }
+
+    /// Closes the connection, with the source's other idle ones.
+    pub async fn close(self) {
+        let source = Arc::clone(&self.source);
+        self.release().await;
+        source.close_idle().await;
+    }
+
+    fn clean_up(&mut self) -> Option<tokio::task::JoinHandle<()>> {
+        let (mut connection, permit) = self.held.take()?;
+        let (pool, in_call) = (Arc::clone(&self.source.pool), self.in_call);
+        let runtime = tokio::runtime::Handle::try_current().ok()?;
+        let cleanup = async move {
+            if !in_call && matches!(timeout(CLEANUP_LIMIT, connection.end()).await, Ok(Ok(()))) {
+                pool.put_idle(connection);
+            } else {
+                let _ = timeout(CLEANUP_LIMIT, connection.abandon()).await;
+            }
+            drop(permit);
+        };
+        Some(runtime.spawn(cleanup))
+    }
+}
+
+fn start_call<'a>(
+    held: &'a mut Option<(Box<dyn Connection>, Permit)>,
+    in_call: &mut bool,
+) -> Result<&'a mut dyn Connection> {
+    match held {
+        Some((connection, _)) if !std::mem::replace(in_call, true) => Ok(&mut **connection),
+        _ => Err(error!(Connection, "the connection was given up after an earlier error")),
+    }
+}
+
+pub(crate) fn timed_out(limit: Duration) -> Error {
+    error!(Timeout, "the source's timeout of {} was reached", humantime::format_duration(limit))
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.clean_up();
+    }
+}

@@ -1,0 +1,45 @@
+//! The account of rows: what became of each row of the two sides.
+
+use std::ops::AddAssign;
+
+/// The rows of a bucket, a group or a whole table, by class. A row that is in none of these
+/// classes has an equal row on the other side.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct RowAccount {
+    /// All the rows of the source, and of the target.
+    pub rows: [u64; 2],
+    /// In the source only.
+    pub missing: u64,
+    /// In the target only.
+    pub extra: u64,
+    /// On both sides, with values that differ.
+    pub changed: u64,
+    /// On both sides, with values that differ by no more than a tolerance.
+    pub tolerated: u64,
+    /// They differ, and the accept list excuses them.
+    pub accepted: u64,
+    /// They differed, and had settled when they were read again.
+    pub in_flight: u64,
+    /// How many of the missing, extra and changed rows are not settled: a rule might accept them,
+    /// but their values could not be read.
+    pub unsettled: u64,
+}
+
+impl RowAccount {
+    pub fn differences(&self) -> u64 {
+        self.missing + self.extra + self.changed
+    }
+}
+
+impl AddAssign for RowAccount {
+    fn add_assign(&mut self, other: Self) {
+        self.rows = [self.rows[0] + other.rows[0], self.rows[1] + other.rows[1]];
+        self.missing += other.missing;
+        self.extra += other.extra;
+        self.changed += other.changed;
+        self.tolerated += other.tolerated;
+        self.accepted += other.accepted;
+        self.in_flight += other.in_flight;
+        self.unsettled += other.unsettled;
+    }
+}
