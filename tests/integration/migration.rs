@@ -184,9 +184,8 @@ impl Migration {
 
     pub async fn repair(&self, copy: &impl Target, options: &str) {
         let call = self.call("reconcile_repair", options);
-        for statement in self.concord.lines(&format!("SELECT statement FROM {call}")).await {
-            assert!(!statement.starts_with("--"), "{statement}");
-            copy.execute(statement.trim_end_matches(';')).await;
+        for row in self.concord.rows(&format!("SELECT * FROM {call}")).await {
+            copy.execute(row["statement"].trim_end_matches(';')).await;
         }
     }
 }

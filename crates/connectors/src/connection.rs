@@ -9,7 +9,7 @@ use concord_dialects::Dialect;
 use concord_error::Result;
 use futures::stream::BoxStream;
 
-use crate::{Column, TableEntry, TableInfo};
+use crate::{Column, Constraints, Subscription, TableEntry, TableInfo};
 
 /// Columns go by position. Each is text in the standard spelling of `concord_canon::Cell`, or any
 /// Arrow type that holds its values without loss.
@@ -86,6 +86,21 @@ pub trait Connection: Send {
     async fn columns_of(&mut self, table: &TableEntry) -> Result<Vec<Column>> {
         let found = self.describe(&table.schema, Some(&table.name)).await?;
         Ok(found.into_iter().flat_map(|table| table.columns).collect())
+    }
+
+    /// What a statement that writes to this table has to respect.
+    async fn constraints(&mut self, _table: &TableEntry) -> Result<Constraints> {
+        Ok(Constraints::default())
+    }
+
+    /// The replications that write to this table.
+    async fn subscriptions(&mut self, _table: &TableEntry) -> Result<Vec<Subscription>> {
+        Ok(Vec::new())
+    }
+
+    /// The end of this database's log, if it publishes to the subscription that has this slot.
+    async fn published_position(&mut self, _slot: &str) -> Result<Option<u64>> {
+        Ok(None)
     }
 
     /// The columns of a `SELECT`, without reading its rows.

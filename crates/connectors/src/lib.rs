@@ -6,6 +6,7 @@
 mod batch;
 mod catalog;
 mod connection;
+mod constraints;
 mod databricks;
 mod http;
 mod mysql;
@@ -24,6 +25,7 @@ use concord_urls::Address;
 pub use batch::{BatchBuilder, texts};
 pub use catalog::{Column, Index, TableEntry, TableInfo};
 pub use connection::{Batches, Connection, Connector, Settings, Snapshot, TimeTravel};
+pub use constraints::{Constraints, ForeignKey, Subscription};
 
 /// An engine that URLs can name.
 #[derive(Debug)]

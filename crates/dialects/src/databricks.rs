@@ -79,6 +79,10 @@ fn in_any_year(value: &str, text: &str) -> String {
 }
 
 impl Dialect for Databricks {
+    fn begin_transaction(&self) -> Option<&'static str> {
+        None
+    }
+
     fn grammar(&self) -> Box<dyn sqlparser::dialect::Dialect> {
         Box::new(Grammar)
     }

@@ -2,6 +2,7 @@
 
 use std::fmt::{Debug, Write};
 
+use concord_canon::calendar::DAY;
 use concord_canon::{ColumnType, Kind, Value};
 
 use crate::Hashing;
@@ -97,6 +98,22 @@ pub trait Dialect: Debug + Send + Sync {
     /// can limit a `DELETE`.
     fn delete_some(&self, _table: &str, _condition: &str, _count: u64) -> Option<String> {
         None
+    }
+
+    /// A statement that changes one of the rows for which `condition` holds, where the engine can
+    /// limit an `UPDATE`.
+    fn update_one(&self, _table: &str, _assignments: &str, _condition: &str) -> Option<String> {
+        None
+    }
+
+    /// What starts a transaction in a script. `None` if the engine has no such transactions.
+    fn begin_transaction(&self) -> Option<&'static str> {
+        Some("BEGIN;")
+    }
+
+    /// Whether a value is within those limits of a type that its [`Kind`] does not tell.
+    fn can_store(&self, value: &Value<'_>, ty: &ColumnType) -> bool {
+        ty.loose || !matches!(value, Value::Time(nanos) if !(0..DAY).contains(&i128::from(*nanos)))
     }
 
     /// Whether a column of this type may be set to the present by an `UPDATE` that leaves it out.

@@ -1,5 +1,6 @@
 //! MySQL and MariaDB. The session is in utf8mb4 and UTC, with an empty `sql_mode`.
 
+use concord_canon::calendar::SECOND;
 use concord_canon::{ColumnType, Kind, Quirk, Value};
 
 use crate::{Dialect, Hashing, Sample, quote_with};
@@ -175,6 +176,33 @@ impl Dialect for MySql {
 
     fn may_stamp_on_update(&self, ty: &ColumnType) -> bool {
         matches!(ty.kind, Kind::Timestamp { .. })
+    }
+
+    fn can_store(&self, value: &Value<'_>, ty: &ColumnType) -> bool {
+        let name = ty.base_name();
+        let max_bytes = match name.split(' ').next().unwrap_or_default() {
+            "tinytext" | "tinyblob" => (1 << 8) - 1,
+            "text" | "blob" => (1 << 16) - 1,
+            "mediumtext" | "mediumblob" => (1 << 24) - 1,
+            _ => usize::MAX,
+        };
+        match (value, ty.kind) {
+            // A character takes at least a byte, in any character set.
+            (Value::Text(text), _) => text.chars().count() <= max_bytes,
+            (Value::Bytes(bytes), _) => bytes.len() <= max_bytes,
+            (Value::Time(nanos), _) => i128::from(*nanos).abs() < 839 * 3600 * SECOND,
+            (Value::Timestamp { nanos, .. }, Kind::Timestamp { zoned: true, .. }) => {
+                (SECOND..(1 << 31) * SECOND).contains(nanos)
+            }
+            (Value::Number(year), _) if name == "year" => {
+                matches!(year.parse(), Ok(0 | 1901..=2155))
+            }
+            _ => true,
+        }
+    }
+
+    fn update_one(&self, table: &str, assignments: &str, condition: &str) -> Option<String> {
+        Some(format!("UPDATE {table} SET {assignments} WHERE {condition} LIMIT 1"))
     }
 
     fn delete_some(&self, table: &str, condition: &str, count: u64) -> Option<String> {

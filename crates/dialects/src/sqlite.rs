@@ -61,6 +61,15 @@ fn moments(text: &str) -> Vec<String> {
     zoned.chain(text.strip_suffix(" 00:00:00").map(Into::into)).collect()
 }
 
+impl Sqlite {
+    /// A condition that holds for `count` of the rows for which `condition` holds.
+    fn some_rows(&self, table: &str, condition: &str, count: u64) -> Option<String> {
+        let is_free = |name: &&str| !condition.to_lowercase().contains(&self.quote_name(name));
+        let id = ["_rowid_", "rowid", "oid"].into_iter().find(is_free)?;
+        Some(format!("{id} IN (SELECT {id} FROM {table} WHERE {condition} LIMIT {count})"))
+    }
+}
+
 impl Dialect for Sqlite {
     fn grammar(&self) -> Box<dyn sqlparser::dialect::Dialect> {
         Box::new(sqlparser::dialect::SQLiteDialect {})
@@ -124,11 +133,13 @@ impl Dialect for Sqlite {
     }
 
     /// A column can take any of the three names of a row's number.
+    fn update_one(&self, table: &str, assignments: &str, condition: &str) -> Option<String> {
+        let one = self.some_rows(table, condition, 1)?;
+        Some(format!("UPDATE {table} SET {assignments} WHERE {one}"))
+    }
+
     fn delete_some(&self, table: &str, condition: &str, count: u64) -> Option<String> {
-        let is_free = |name: &&str| !condition.to_lowercase().contains(&self.quote_name(name));
-        let id = ["_rowid_", "rowid", "oid"].into_iter().find(is_free)?;
-        let some = format!("SELECT {id} FROM {table} WHERE {condition} LIMIT {count}");
-        Some(format!("DELETE FROM {table} WHERE {id} IN ({some})"))
+        Some(format!("DELETE FROM {table} WHERE {}", self.some_rows(table, condition, count)?))
     }
 
     fn hashing(&self) -> Option<&dyn Hashing> {

@@ -116,6 +116,10 @@ impl Call {
             options.push(("mask_columns", GUARDED_COLUMNS));
         }
         options.retain(|(option, _)| accepts(function, option));
+        if accepts(function, "pair") {
+            // Its sides are tables already.
+            options.retain(|(option, _)| *option != "tables");
+        }
         Self { function, origin: format!("{function}, {placement:?}"), sides, options }
     }
 

@@ -24,6 +24,9 @@ const TRIALS_AT_ONCE: usize = 3;
 /// The outputs that need not hold a value even in the control.
 const SELDOM_SHOW_VALUES: [&str; 4] = ["EXPLAIN", "EXPLAIN ANALYZE", "notices", "log"];
 
+/// The output that is made of values, which a guard must therefore refuse.
+const REPAIR_SCRIPT: &str = "concord diff --format sql";
+
 /// What is to keep the canaries out of sight.
 #[derive(Clone, Copy, PartialEq)]
 enum Guard {
@@ -156,7 +159,11 @@ fn gaps(results: &[Results], refusal: &str) -> Vec<String> {
     let control = || results.iter().flat_map(|result| &result.control.shown);
     let outputs: BTreeSet<_> = guarded().chain(control()).map(|shown| &*shown.output).collect();
     for output in outputs {
-        if !guarded().any(|shown| shown.output == output && shown.has_worked) {
+        let counts = |shown: &Shown| match output {
+            REPAIR_SCRIPT => shown.text.contains(refusal),
+            _ => shown.has_worked,
+        };
+        if !guarded().any(|shown| shown.output == output && counts(shown)) {
             gaps.push(format!("{output} gave nothing but errors with the guard"));
         }
         let has_control = control().any(|shown| shown.output == output && has_canary(shown));

@@ -5,4 +5,5 @@ mod databases;
 mod lost_column;
 mod recheck;
 mod repair;
+mod repair_safety;
 mod spilling;

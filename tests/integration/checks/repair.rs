@@ -194,7 +194,7 @@ async fn repairs_random_tables(kinds: [Kind; 2]) {
 
         target.execute(settings(target.kind)[1]).await;
         for repair in concord.rows(&format!("SELECT * FROM reconcile_repair({arguments})")).await {
-            assert!(!repair["statement"].starts_with("--"), "seed {seed}: {repair:?}");
+            assert_eq!(repair.get("reason"), None, "seed {seed}: {repair:?}");
             target.execute(&repair["statement"]).await;
         }
         let left = concord.rows(&format!("SELECT * FROM reconcile_diff({arguments})")).await;
@@ -232,12 +232,10 @@ async fn rows_outside_the_filter_stay_and_a_value_that_cannot_be_held_is_named()
         tokio::join!(Database::with(Kind::Postgres, &original), Database::with(Kind::Mysql, &copy));
     let concord = Concord::over(&[("pg", &pg), ("my", &my)]).await;
     let repair = "reconcile_repair('pg.t', 'my.t', key => 'id', filter => 'region = ''eu''')";
-    let statements = concord.lines(&format!("SELECT statement FROM {repair}")).await;
-    assert_eq!(
-        statements[1],
-        r#"-- No statement can do this, because of the value in column "x"."#
-    );
-    my.execute(&statements[0]).await;
+    let rows = concord.rows(&format!("SELECT * FROM {repair}")).await;
+    assert_eq!(rows[0].get("statement"), None);
+    assert_eq!(&rows[0]["reason"], r#"column "x" cannot hold the source's value"#);
+    my.execute(&rows[1]["statement"]).await;
     let rows = concord.lines("SELECT * FROM my.t ORDER BY id, region").await;
     assert_eq!(rows, ["1|eu|1.0", "1|us|5.0", "3|us|0.0"]);
 }
@@ -300,9 +298,8 @@ async fn sqlites_untyped_values_and_its_column_named_rowid_are_left_whole() {
     let lite = Database::with(Kind::Sqlite, tables).await;
     let concord = Concord::over(&[("lite", &lite)]).await;
     for sides in ["'lite.a', 'lite.b'", "'lite.c', 'lite.d'"] {
-        let statements =
-            concord.lines(&format!("SELECT statement FROM reconcile_repair({sides})")).await;
-        lite.execute(&statements.join("\n")).await;
+        let sql = format!("SELECT statement FROM reconcile_repair({sides}) WHERE reason IS NULL");
+        lite.execute(&concord.lines(&sql).await.join("\n")).await;
     }
     assert_eq!(concord.lines("SELECT v FROM lite.b").await, ["a"]);
     let left = "SELECT * FROM native_query('lite', 'SELECT typeof(k), quote(v) FROM d ORDER BY v')";

@@ -47,9 +47,16 @@ impl<L: Listing> Table for Listed<L> {
     const LISTS_DIFFERENCES: bool = L::SHOWS_DIFFERENCES;
 
     fn rows(call: Call) -> BoxStream<'static, Result<L>> {
+        let bound = futures::stream::once(async move { Bound::from_call(&call).await });
+        Box::pin(bound.map_ok(Self::rows_of).try_flatten())
+    }
+}
+
+impl<L: Listing> Listed<L> {
+    /// The rows for two sides that are already bound.
+    pub fn rows_of(bound: Bound) -> BoxStream<'static, Result<L>> {
         Box::pin(try_stream! {
-            let max_diffs = call.options.get(MAX_DIFFS).unwrap_or(u64::MAX);
-            let bound = Bound::from_call(&call).await?;
+            let max_diffs = bound.options.get(MAX_DIFFS).unwrap_or(u64::MAX);
             let mut content = compare::<L>(&bound, max_diffs).await?;
             let [source_rows, _] = content.diff.total().rows;
             let lost = content.comparison.lost_columns().iter();
@@ -65,10 +72,10 @@ impl<L: Listing> Table for Listed<L> {
             drop(rows);
             let is_cut_short = L::SHOWS_DIFFERENCES && (found > max_diffs || content.diff.has_unlisted);
             if is_cut_short {
-                call.cx.notice(&Note::CutAtMaxDiffs { max_diffs, rows: content.diff.total().differences() });
+                bound.cx.notice(&Note::CutAtMaxDiffs { max_diffs, rows: content.diff.total().differences() });
             }
             let coverage = content.coverage();
-            coverage.notes().iter().for_each(|note| call.cx.notice(note));
+            coverage.notes().iter().for_each(|note| bound.cx.notice(note));
             bound.record(L::FUNCTION.short(), &coverage, Evidence { is_cut_short, ..Evidence::default() });
         })
     }

@@ -52,7 +52,7 @@ pub const FUNCTIONS: &[Function] = {
         function::<Listed<concord_report::Difference>>(Diff, "Each missing row, extra row and changed cell, with its cause"),
         function::<Listed<buckets::BucketRow>>(Buckets, "Each bucket of the content check, with its diagnosis"),
         function::<Listed<explain::FindingRow>>(Explain, "The patterns among the differences"),
-        function::<Listed<repair::RepairRow>>(Repair, "The statements that would make the target match"),
+        function::<repair::Repair>(Repair, "The statements that would make the target match"),
         function::<pairs::PairRow>(Pairs, "How the tables of two schemas pair up, from metadata alone"),
         function::<preview::PreviewRow>(Preview, "The first rows that each side's filter and window select"),
         function::<selftest::ProbeRow>(Selftest, "Whether a source hashes known values as Concord does"),

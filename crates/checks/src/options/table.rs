@@ -10,7 +10,7 @@ const OF_CONTENT: Scope =
     Only(&[F::Reconcile, F::Content, F::Keys, F::Buckets, F::Diff, F::Explain, F::Repair, F::All]);
 const OF_VERDICTS: Scope =
     Only(&[F::Reconcile, F::Metric, F::Content, F::Keys, F::Profile, F::Rules, F::All]);
-const OF_MANY: Scope = Only(&[F::All, F::Pairs]);
+const OF_MANY: Scope = Only(&[F::All, F::Pairs, F::Repair]);
 const OF_METRIC: Scope = Only(&[F::Metric]);
 
 /// Declares a constant for each option, by which code reads it, and [`OPTIONS`].

@@ -39,13 +39,17 @@ impl CheckOptions {
         self.0.iter().any(|(spec, _)| !is_for_one_pair(spec))
     }
 
+    /// The name of the first flag that `function` does not take.
+    pub fn first_not_of(&self, function: &str) -> Option<String> {
+        let (spec, _) = self.0.iter().find(|(spec, _)| !spec.accepted_by(function))?;
+        Some(flag_name(spec.name))
+    }
+
     /// Keeps an option from being ignored.
     pub fn refuse_all_but_those_of(&self, function: &str) -> Result<()> {
-        match self.0.iter().find(|(spec, _)| !spec.accepted_by(function)) {
-            Some((spec, _)) => {
-                Err(error!(InvalidArgument, "--{} is for one pair of tables", flag_name(spec.name))
-                    .with_hint("Name a table after each URL."))
-            }
+        match self.first_not_of(function) {
+            Some(flag) => Err(error!(InvalidArgument, "--{flag} is for one pair of tables")
+                .with_hint("Name a table after each URL.")),
             None => Ok(()),
         }
     }

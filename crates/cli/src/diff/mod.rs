@@ -9,6 +9,7 @@ mod json;
 mod overview;
 mod report;
 mod sides;
+mod sql;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -36,7 +37,8 @@ Two URLs or schemas compare every table:
 pub struct Arguments {
     #[arg(value_name = "SIDE", help = SIDES_HELP, required_unless_present = "pair")]
     sides: Vec<String>,
-    /// A report for a person, one JSON object, or one page that needs no other file
+    /// A report for a person, one JSON object, one page that needs no other file, or a script that
+    /// mends the target
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
     /// How many differences to list [default: 10; in JSON, 1000; in HTML, 10000]
@@ -56,6 +58,7 @@ enum Format {
     Text,
     Json,
     Html,
+    Sql,
 }
 
 /// A row of a verdict function, with the status that the judge read in it.
@@ -87,7 +90,7 @@ pub async fn run(arguments: Arguments, config: EngineConfig) -> Result<Status> {
     .map_err(sides::name_sides_once)?;
     match arguments.format {
         Format::Text => output::print(&text)?,
-        Format::Json | Format::Html => output::print_data(&text)?,
+        Format::Json | Format::Html | Format::Sql => output::print_data(&text)?,
     };
     Ok(status)
 }
@@ -98,6 +101,9 @@ async fn compare(
     arguments: &Arguments,
 ) -> Result<(String, Status)> {
     let names = &sides.connect(runner).await?;
+    if arguments.format == Format::Sql {
+        return sql::render(runner, names, arguments).await;
+    }
     if sides.are_databases() || arguments.check_options.need_many_tables() {
         return compare_all(runner, names, arguments).await;
     }
@@ -140,7 +146,7 @@ async fn compare_tables(
         content,
     };
     let text = match arguments.format {
-        Format::Text | Format::Html => {
+        Format::Text | Format::Html | Format::Sql => {
             report::render(&comparison, arguments.drilldown, terminal_width())
         }
         Format::Json => json::render_tables(&comparison),
@@ -162,7 +168,9 @@ async fn compare_all(
     let (results, judgment) = run_check(runner, &sql, runner.session.new_run()).await?;
     let overview = overview::Overview::new(&results, judgment.status)?;
     let text = match arguments.format {
-        Format::Text | Format::Html => overview.render(started.elapsed(), terminal_width()),
+        Format::Text | Format::Html | Format::Sql => {
+            overview.render(started.elapsed(), terminal_width())
+        }
         Format::Json => json::render_databases(&overview, &results),
     };
     Ok((text, overview.status))

@@ -1,6 +1,7 @@
 //! MySQL and MariaDB, through mysql_async.
 
 mod catalog;
+mod constraints;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,8 +20,8 @@ use crate::batch::records;
 use crate::connection::{APPLICATION_NAME, CONNECT_TIMEOUT};
 use crate::tls::{Mode, Tls};
 use crate::{
-    BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
-    TableInfo,
+    BatchBuilder, Batches, Column, Connection, Connector, Constraints, Driver, Settings, Snapshot,
+    TableEntry, TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "mysql", schemes: &["mysql", "mariadb"], open };
@@ -208,6 +209,10 @@ impl Connection for Session {
     async fn describe(&mut self, schema: &str, table: Option<&str>) -> Result<Vec<TableInfo>> {
         let is_mariadb = self.is_mariadb;
         catalog::describe(self, is_mariadb, schema, table).await
+    }
+
+    async fn constraints(&mut self, table: &TableEntry) -> Result<Constraints> {
+        constraints::read(self, table).await
     }
 
     async fn describe_query(&mut self, sql: &str) -> Result<Vec<Column>> {

@@ -4,6 +4,7 @@
 //! sets outlives it, and a pooler in transaction mode is no obstacle.
 
 mod catalog;
+mod constraints;
 mod decode;
 mod snapshot;
 mod socket;
@@ -29,8 +30,8 @@ use crate::batch::records;
 use crate::connection::{APPLICATION_NAME, CONNECT_TIMEOUT};
 use crate::tls::{Mode, Tls};
 use crate::{
-    BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
-    TableInfo,
+    BatchBuilder, Batches, Column, Connection, Connector, Constraints, Driver, Settings, Snapshot,
+    Subscription, TableEntry, TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "postgres", schemes: &["postgres", "postgresql"], open };
@@ -215,6 +216,18 @@ impl Connection for Session {
 
     async fn describe(&mut self, schema: &str, table: Option<&str>) -> Result<Vec<TableInfo>> {
         catalog::describe(self, schema, table).await
+    }
+
+    async fn constraints(&mut self, table: &TableEntry) -> Result<Constraints> {
+        constraints::read(self, table).await
+    }
+
+    async fn subscriptions(&mut self, table: &TableEntry) -> Result<Vec<Subscription>> {
+        constraints::subscriptions(self, table).await
+    }
+
+    async fn published_position(&mut self, slot: &str) -> Result<Option<u64>> {
+        constraints::published_position(self, slot).await
     }
 
     async fn describe_query(&mut self, sql: &str) -> Result<Vec<Column>> {

@@ -1,6 +1,7 @@
 //! SQLite, through rusqlite, on the blocking thread pool. The file is opened read-only.
 
 mod catalog;
+mod constraints;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -21,8 +22,8 @@ use rusqlite::{InterruptHandle, OpenFlags};
 use tokio::sync::mpsc;
 
 use crate::{
-    BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
-    TableInfo,
+    BatchBuilder, Batches, Column, Connection, Connector, Constraints, Driver, Settings, Snapshot,
+    TableEntry, TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "sqlite", schemes: &["sqlite", "sqlite3"], open };
@@ -150,6 +151,10 @@ impl Connection for Session {
         let table = table.map(str::to_owned);
         self.run(move |database| catalog::describe(database, table.as_deref()).map_err(failure))
             .await
+    }
+
+    async fn constraints(&mut self, table: &TableEntry) -> Result<Constraints> {
+        constraints::read(self, table).await
     }
 
     async fn describe_query(&mut self, sql: &str) -> Result<Vec<Column>> {

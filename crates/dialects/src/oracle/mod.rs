@@ -261,6 +261,14 @@ impl Dialect for Oracle {
         format!("{expression} IN ({})", lists.join(" UNION ALL "))
     }
 
+    fn begin_transaction(&self) -> Option<&'static str> {
+        Some("SET TRANSACTION READ WRITE;")
+    }
+
+    fn update_one(&self, table: &str, assignments: &str, condition: &str) -> Option<String> {
+        Some(format!("UPDATE {table} SET {assignments} WHERE {condition} AND ROWNUM <= 1"))
+    }
+
     fn delete_some(&self, table: &str, condition: &str, count: u64) -> Option<String> {
         Some(format!("DELETE FROM {table} WHERE {condition} AND ROWNUM <= {count}"))
     }

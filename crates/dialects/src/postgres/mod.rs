@@ -2,6 +2,7 @@
 
 mod hash;
 
+use concord_canon::calendar::DAY;
 use concord_canon::{ArrayElement, ColumnType, Kind, Quirk, Value};
 
 use crate::dialect::has_exact_text;
@@ -202,6 +203,16 @@ impl Dialect for Postgres {
             "(SELECT {}) <> ''",
             settings.iter().map(set).collect::<Vec<_>>().join(" || ")
         ))
+    }
+
+    /// A `time` may be 24:00:00.
+    fn can_store(&self, value: &Value<'_>, _ty: &ColumnType) -> bool {
+        !matches!(value, Value::Time(nanos) if !(0..=DAY).contains(&i128::from(*nanos)))
+    }
+
+    fn update_one(&self, table: &str, assignments: &str, condition: &str) -> Option<String> {
+        let one = format!("SELECT tableoid, ctid FROM {table} WHERE {condition} LIMIT 1");
+        Some(format!("UPDATE {table} SET {assignments} WHERE (tableoid, ctid) IN ({one})"))
     }
 
     fn delete_some(&self, table: &str, condition: &str, count: u64) -> Option<String> {

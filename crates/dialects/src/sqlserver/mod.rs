@@ -255,6 +255,14 @@ impl Dialect for SqlServer {
         format!("{expression} IN (SELECT item FROM (VALUES ({})) list (item))", items.join("), ("))
     }
 
+    fn begin_transaction(&self) -> Option<&'static str> {
+        Some("SET XACT_ABORT ON; BEGIN TRANSACTION;")
+    }
+
+    fn update_one(&self, table: &str, assignments: &str, condition: &str) -> Option<String> {
+        Some(format!("UPDATE TOP (1) {table} SET {assignments} WHERE {condition}"))
+    }
+
     fn delete_some(&self, table: &str, condition: &str, count: u64) -> Option<String> {
         Some(format!("DELETE TOP ({count}) FROM {table} WHERE {condition}"))
     }
