@@ -104,6 +104,25 @@ async fn a_masked_watermark_of_version_3_stays_masked_and_in_force() {
 }
 
 #[tokio::test]
+async fn a_watermark_of_an_older_store_takes_on_the_scope_of_its_first_run() {
+    for version in ["tests/stores/0.1.0", VERSION_3] {
+        let folder = folder_with_store(&repository_path(version)).await;
+        let folder = folder.path();
+        std::fs::copy(folder.join("shop.db"), folder.join("other.db")).unwrap();
+        query(folder, "RUN MONITOR nightly").await;
+        let script = "CREATE OR REPLACE SOURCE shop FROM 'sqlite://other.db'
+              WITH (max_connections = 2, time_zone = 'UTC');
+            RUN MONITOR nightly";
+        query(folder, script).await;
+        let sql = "SELECT source_rows FROM concord.results
+            WHERE monitor_check = 'new_products' ORDER BY run_id";
+        let results = query(folder, sql).await;
+        let rows: Vec<_> = results.iter().map(|row| row["source_rows"].clone()).collect();
+        assert_eq!(rows, [7, 0, 7], "{version}");
+    }
+}
+
+#[tokio::test]
 async fn a_deep_run_of_version_3_is_served_as_it_was() {
     let version = repository_path(VERSION_3);
     let saved = |name: &str| std::fs::read_to_string(version.join("http").join(name)).unwrap();

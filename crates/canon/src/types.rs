@@ -35,6 +35,8 @@ pub enum Quirk {
     Array(ArrayElement),
     /// A timestamp that is also its engine's type for dates, such as `DATE` in Oracle and MongoDB.
     DateWithTime,
+    /// PostgreSQL's `oid`, in a database that has large objects for it to name.
+    LargeObjectId,
 }
 
 /// What the elements of an array are, as far as that decides how they are spelled in JSON.

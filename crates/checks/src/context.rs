@@ -31,6 +31,9 @@ pub trait Resolver: Send + Sync {
         run: &'a Arc<RunContext>,
     ) -> BoxFuture<'a, Result<Option<LogicalPlan>>>;
 
+    /// The SQL of the view that `name` means and of the views beneath it. Empty for a table.
+    fn view_definitions(&self, name: &str) -> Vec<String>;
+
     fn pairs(&self) -> Vec<Pair>;
 
     fn cluster(&self) -> Option<&dyn Cluster>;

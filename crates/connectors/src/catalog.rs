@@ -23,6 +23,8 @@ pub struct TableInfo {
     pub is_partition: bool,
     /// Why the login may not see all of the data, such as row-level security.
     pub warnings: Vec<String>,
+    /// The least number of further columns that it has, whose names the login may not see.
+    pub hidden_columns: usize,
     /// The columns that the engine computes from others, and that cannot be written.
     pub generated: Vec<String>,
     /// What an `INSERT` needs before `VALUES` in order to set an identity column.
@@ -57,6 +59,7 @@ impl TableInfo {
             outside_snapshots: false,
             is_partition: false,
             warnings: Vec::new(),
+            hidden_columns: 0,
             generated: Vec::new(),
             identity_override: None,
             before_inserting_zero: None,

@@ -20,6 +20,7 @@
 //! | `plan` | From a query's syntax tree to its rows |
 //! | `catalog` | Feeds `pg_catalog` with the engine's objects |
 //! | `system` | The tables of the schema `concord` |
+//! | `dependencies` | The sources, views and pairs that a query's text names |
 //! | `login` | Opens sessions |
 //! | `session` | One client's identity, settings and cursors |
 //! | `engine` | What all sessions share |
@@ -35,6 +36,7 @@ mod activity;
 mod batches;
 mod catalog;
 mod commands;
+mod dependencies;
 mod engine;
 mod execute;
 mod judge;

@@ -115,7 +115,16 @@ impl Monitors {
         }
         let (results, _) = collector.finish(&HashMap::new(), milliseconds_since(started));
         let (monitor, query) = Default::default();
-        let record = CheckRecord { run_id, monitor, check, query, results, moves: Vec::new() };
+        let record = CheckRecord {
+            run_id,
+            monitor,
+            check,
+            query,
+            results,
+            voided: Vec::new(),
+            adopted: Vec::new(),
+            moves: Vec::new(),
+        };
         let (store, now) = (self.store.clone(), self.now());
         blocking(move || {
             store.save_check(&record, now)?;

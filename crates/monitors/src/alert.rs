@@ -1,7 +1,8 @@
 //! Alerts: which finished runs raise a message.
 //!
 //! Invariant: a recovery follows an alert that was sent, once, and only when the checks that raised
-//! it have been seen to be well. An error in their place is no recovery.
+//! it have been seen to be well. An error in their place is no recovery, and nor is a pass that
+//! leaves out the rows that failed.
 
 use std::collections::{BTreeSet, HashSet};
 use std::num::NonZeroUsize;
@@ -17,6 +18,7 @@ use serde_json::json;
 
 use crate::message::{Event, MAX_DIFFERENCES, MAX_RESULTS, Message, Reported};
 use crate::options::{Options, read, read_duration, refuse_unknown};
+use crate::selection::FailedRows;
 use crate::{Channel, Monitor, Monitors, RunSql};
 
 const OPTIONS: [&str; 4] = ["max_alerts", "per", "recovery", "description"];
@@ -47,6 +49,9 @@ struct Settings {
 pub struct AlertState {
     /// The checks and tables that have matched since the last recovery.
     raised_by: BTreeSet<(String, Option<String>)>,
+    /// The rows in which they failed. A store of version 2 or 3 has none.
+    #[serde(default)]
+    failed_rows: BTreeSet<FailedRows>,
     /// The worst status among them.
     worst: Option<Status>,
     /// Whether any of that was told.
@@ -89,11 +94,15 @@ impl AlertState {
             if !self.has_recovered(results) {
                 return None;
             }
-            (self.raised_by, self.worst) = Default::default();
+            (self.raised_by, self.failed_rows, self.worst) = Default::default();
             let was_sent = std::mem::take(&mut self.was_sent);
             return (was_sent && settings.tells_of_recovery).then_some(Event::Recovery);
         }
         self.raised_by.extend(matched.iter().map(|r| (r.monitor_check.clone(), r.tables())));
+        let failed: BTreeSet<_> =
+            matched.iter().filter_map(|result| FailedRows::from_result(result)).collect();
+        self.failed_rows.retain(|earlier| !failed.iter().any(|now| earlier.is_replaced_by(now)));
+        self.failed_rows.extend(failed);
         self.worst = self.worst.max(matched.iter().map(|result| result.status).max());
         match settings.limit {
             None => self.sent_at.clear(),
@@ -113,6 +122,9 @@ impl AlertState {
 
     fn has_recovered(&self, results: &[&CheckResult]) -> bool {
         let Some(worst) = self.worst else { return false };
+        if !self.failed_rows.iter().all(|rows| rows.is_covered_by(results)) {
+            return false;
+        }
         let bears_on_it = |result: &CheckResult| {
             let named = result.tables();
             self.raised_by.iter().any(|(check, tables)| {

@@ -21,6 +21,7 @@ mod results;
 mod runner;
 mod schedule;
 mod scheduler;
+mod selection;
 #[cfg(test)]
 mod tests;
 mod watermarks;

@@ -8,9 +8,12 @@ use concord_store::history::{CheckResult, Notification, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::selection::{self, Filter};
+
 /// How many results a message shows, and how many differences of each.
 pub const MAX_RESULTS: usize = 20;
 pub const MAX_DIFFERENCES: u32 = 3;
+const MAX_NOTES: usize = 10;
 const MAX_TEXT_CHARS: usize = 500;
 const MAX_SUBJECT_CHARS: usize = 200;
 
@@ -57,6 +60,13 @@ pub struct Reported {
     differences: Option<i64>,
     summary: Option<String>,
     first_differences: Vec<Difference>,
+    // A message that an earlier version left undelivered lacks these.
+    #[serde(default)]
+    pair: Option<String>,
+    #[serde(default)]
+    filters: Vec<Filter>,
+    #[serde(default)]
+    notes: Vec<String>,
 }
 
 /// A heading and the lines under it.
@@ -197,6 +207,14 @@ impl Reported {
                 *text = short(text);
             }
         }
+        let shorten =
+            |filter: Filter| Filter { value: cut(&filter.value, MAX_TEXT_CHARS), ..filter };
+        let all_notes = result.notes.as_deref().unwrap_or_default().lines();
+        let mut notes: Vec<_> = all_notes.map(|note| cut(note, MAX_TEXT_CHARS)).collect();
+        if notes.len() > MAX_NOTES {
+            let left_out = notes.split_off(MAX_NOTES - 1).len();
+            notes.push(format!("{left_out} more notes are in concord.results"));
+        }
         Self {
             monitor_check: result.monitor_check.clone(),
             check_name: result.check_name.clone(),
@@ -208,6 +226,9 @@ impl Reported {
             differences: result.differences,
             summary: short(&result.summary.clone().or(result.details.clone())),
             first_differences,
+            pair: selection::pair(result),
+            filters: selection::filters(result).into_iter().map(shorten).collect(),
+            notes,
         }
     }
 
@@ -224,8 +245,14 @@ impl Reported {
         );
         let heading = format!("{} {}", self.status.name().to_uppercase(), words.join(", "));
         let count = self.differences.map(|count| format!("Differences: {count}."));
-        let summary = self.summary.clone().or(count);
-        (heading, summary.into_iter().chain(self.first_differences.iter().map(sentence)).collect())
+        let mut lines = Vec::from_iter(self.summary.clone().or(count));
+        lines.extend(self.first_differences.iter().map(sentence));
+        lines.extend(self.pair.iter().map(|name| format!("pair: {name}")));
+        lines.extend(
+            self.filters.iter().map(|Filter { option, value }| format!("{option}: {value}")),
+        );
+        lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
+        (heading, lines)
     }
 }
 

@@ -208,6 +208,7 @@ impl Job {
         let Self { run_id, name, .. } = self;
         let differences_to_keep = self.settings.differences_to_keep;
         let mut saved = self.monitors.store.watermarks(name, &check.name, &check.query)?;
+        let mut voided = Vec::new();
         let started = Instant::now();
         loop {
             let request = CheckRequest {
@@ -220,13 +221,27 @@ impl Job {
             };
             let mut collector = ResultCollector::new(&check.name, differences_to_keep);
             let judgment = self.sql.check(request, &mut collector).await;
-            // A saved pair can change a window's column behind an unchanged query.
-            if !watermarks::forget_other_columns(&mut saved, &judgment.evidence) {
-                collector.conclude(judgment);
-                let (results, moves) = collector.finish(&saved, milliseconds_since(started));
-                let (monitor, Check { name: check, query }) = (name.clone(), check.clone());
-                return Ok(CheckRecord { run_id: *run_id, monitor, check, query, results, moves });
+            // Only the evidence tells what the pairs, views and sources of a query stand for now.
+            let void = watermarks::take_void(&mut saved, &judgment.evidence);
+            if !void.is_empty() {
+                voided.extend(void);
+                continue;
             }
+            let adopted = watermarks::adopted_scopes(&saved, &judgment.evidence);
+            collector.conclude(judgment);
+            let (mut results, moves) = collector.finish(&saved, milliseconds_since(started));
+            watermarks::note_void(&mut results, &voided);
+            voided.retain(|tables| !watermarks::has_error(&results, tables));
+            return Ok(CheckRecord {
+                run_id: *run_id,
+                monitor: name.clone(),
+                check: check.name.clone(),
+                query: check.query.clone(),
+                results,
+                voided,
+                adopted,
+                moves,
+            });
         }
     }
 }

@@ -1,17 +1,22 @@
 //! Decides which watermarks a check moves, and how far.
 //!
 //! Invariant: a watermark moves only if a result speaks for its pair of tables, and every result
-//! that may speak for that pair allows it.
+//! that may speak for that pair allows it. No saved result starts from a watermark that was reached
+//! with other sides, filters or rules.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use concord_error::{Result, error};
 use concord_report::{Evidence, ProposedWatermark, Status};
-use concord_store::history::{CheckResult, TablePair, Watermark, WatermarkMove};
+use concord_store::history::{CheckResult, Scopes, TablePair, Watermark, WatermarkMove};
 
 /// The watermarks that a check started from.
 pub type Saved = HashMap<TablePair, Watermark>;
+
+const VOID_NOTE: &str = "the watermark is void, because a side, a filter or a rule has changed \
+    since it was saved: this run starts again from the beginning";
 
 /// The moves that the results allow, among those that the evidence proposes.
 pub fn moves(
@@ -20,6 +25,7 @@ pub fn moves(
     saved: &Saved,
 ) -> Result<Vec<WatermarkMove>> {
     let mut moves = Vec::new();
+    let mut scopes = scopes_by_tables(evidence);
     for (tables, end) in window_ends(evidence)? {
         let allows =
             |status| status == Status::Pass || (end.even_on_failure && status == Status::Fail);
@@ -27,7 +33,9 @@ pub fn moves(
         let mut statuses = speaking.map(|result| result.status).peekable();
         if statuses.peek().is_some() && statuses.all(allows) {
             let from = saved.get(&tables).map(|saved| saved.value.clone());
-            moves.push(WatermarkMove { tables, from, to: watermark_at(&end) });
+            let scopes = scopes.remove(&tables).unwrap_or_default();
+            let to = Watermark { scopes, ..watermark_at(&end) };
+            moves.push(WatermarkMove { tables, from, to });
         }
     }
     Ok(moves)
@@ -56,27 +64,67 @@ fn window_ends(evidence: &[Evidence]) -> Result<BTreeMap<TablePair, ProposedWate
     Ok(ends)
 }
 
-/// Forgets the watermarks that are on another column than the check's window was. Tells whether
-/// there were any, in which case the check has read the wrong rows.
-pub fn forget_other_columns(saved: &mut Saved, evidence: &[Evidence]) -> bool {
-    let count = saved.len();
+/// Takes out of `saved` the watermarks that were reached on another column or in another scope
+/// than the evidence's. If there are any, the check has read the wrong rows.
+pub fn take_void(saved: &mut Saved, evidence: &[Evidence]) -> Vec<TablePair> {
+    let mut void = Vec::new();
     for each in evidence {
-        let Some(end) = &each.watermark else { continue };
         let tables = table_pair(each);
-        let column = Some(&end.window_column);
-        if saved.get(&tables).is_some_and(|saved| saved.window_column.as_ref() != column) {
+        let (Some(end), Some(watermark)) = (&each.watermark, saved.get(&tables)) else { continue };
+        let scopes = &watermark.scopes;
+        let is_in_scope = scopes.is_empty() || scopes.contains(&scope_digest(each, end));
+        if !is_in_scope || watermark.window_column.as_ref() != Some(&end.window_column) {
             saved.remove(&tables);
+            void.push(tables);
         }
     }
-    saved.len() < count
+    void
 }
 
-/// The watermark to save for the end of a window.
+/// The scopes of this run, for the watermarks that an older store saved without any.
+pub fn adopted_scopes(saved: &Saved, evidence: &[Evidence]) -> Vec<(TablePair, Scopes)> {
+    let has_none = |tables: &TablePair| saved.get(tables).is_some_and(|it| it.scopes.is_empty());
+    scopes_by_tables(evidence).into_iter().filter(|(tables, _)| has_none(tables)).collect()
+}
+
+/// Adds a note to the results of the tables whose watermark was void.
+pub fn note_void(results: &mut [CheckResult], void: &[TablePair]) {
+    for result in results {
+        if void.iter().any(|tables| may_speak_for(result, tables)) {
+            let others = result.notes.take().map(|notes| format!("\n{notes}"));
+            result.notes = Some(format!("{VOID_NOTE}{}", others.unwrap_or_default()));
+        }
+    }
+}
+
+/// Whether a result for these tables is an error, which leaves their watermark as it is.
+pub fn has_error(results: &[CheckResult], tables: &TablePair) -> bool {
+    results.iter().any(|result| result.status == Status::Error && may_speak_for(result, tables))
+}
+
+fn scopes_by_tables(evidence: &[Evidence]) -> BTreeMap<TablePair, Scopes> {
+    let mut scopes = BTreeMap::<TablePair, Scopes>::new();
+    for each in evidence {
+        if let Some(end) = &each.watermark {
+            scopes.entry(table_pair(each)).or_default().insert(scope_digest(each, end));
+        }
+    }
+    scopes
+}
+
+/// The kind of check counts too: a view can put another behind an unchanged query.
+fn scope_digest(evidence: &Evidence, end: &ProposedWatermark) -> String {
+    let text = format!("{}\n{}", evidence.check_name, end.scope);
+    hex::encode(digest(&SHA256, text.as_bytes()))
+}
+
+/// The watermark at the end of a window, without its scopes.
 pub fn watermark_at(end: &ProposedWatermark) -> Watermark {
     Watermark {
         window_column: Some(end.window_column.clone()),
         value: end.value.clone(),
         is_masked: end.is_masked,
+        scopes: Scopes::new(),
     }
 }
 

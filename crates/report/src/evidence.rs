@@ -36,4 +36,7 @@ pub struct ProposedWatermark {
     pub even_on_failure: bool,
     /// It may be a value of a masked column.
     pub is_masked: bool,
+    /// The sides, filters and rules that the window was checked under, as text that is only good
+    /// for comparing. It holds no password.
+    pub scope: String,
 }

@@ -2,6 +2,8 @@
 
 mod causes;
 mod databases;
+mod hidden_columns;
+mod large_objects;
 mod lost_column;
 mod recheck;
 mod repair;

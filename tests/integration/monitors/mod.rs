@@ -5,8 +5,10 @@ mod examples;
 mod guardrails;
 mod history;
 pub mod receivers;
+mod recoveries;
 mod serving;
 mod statements;
+mod void_watermarks;
 mod windows;
 
 use crate::support::{Concord, Database, Kind};

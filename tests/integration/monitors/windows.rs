@@ -20,17 +20,17 @@ fn content(table: &str, options: &str) -> String {
     format!("SELECT * FROM reconcile_content('shop.{table}', 'dw.{table}', {options})")
 }
 
-async fn monitor(concord: &Concord, query: &str) {
+pub async fn monitor(concord: &Concord, query: &str) {
     concord.execute(&format!("CREATE OR REPLACE MONITOR m SCHEDULE '1 day' AS {query}")).await;
 }
 
 /// Runs the monitor `m`, and gives its one row of `concord.results`.
-async fn run(concord: &Concord) -> Row {
+pub async fn run(concord: &Concord) -> Row {
     let run_id = concord.row("RUN MONITOR m").await.int("run_id");
     concord.row(&format!("SELECT * FROM concord.results WHERE run_id = {run_id}")).await
 }
 
-async fn run_briefly(concord: &Concord) -> String {
+pub async fn run_briefly(concord: &Concord) -> String {
     let result = run(concord).await;
     let cells = ["status", "window_from", "window_to", "source_rows"];
     cells.map(|name| result.get(name).unwrap_or("NULL")).join("|")

@@ -21,6 +21,9 @@ pub enum Naming {
 }
 
 pub fn ignored(sides: &PerSide<Side>, options: &Options, naming: Naming) -> Result<Marks> {
+    // A name that means no column may mean one that is hidden from the login.
+    let has_hidden = sides.iter().any(|side| side.hidden_columns() > 0);
+    let naming = if has_hidden { Naming::Lenient } else { naming };
     marked(sides, options, IGNORE_COLUMNS, naming, named)
 }
 

@@ -4,7 +4,9 @@
 mod columns;
 mod comparison;
 mod field;
+mod hidden;
 mod key;
+mod large_objects;
 mod marks;
 mod policies;
 mod shown;
@@ -23,6 +25,7 @@ use concord_report::Evidence;
 pub use self::columns::{Columns, Partners};
 pub use self::comparison::{Comparison, Coverage};
 pub use self::field::{Field, Fields, hint};
+pub use self::hidden::ignore_hidden_columns;
 pub use self::key::{Key, KeyOrigin};
 pub use self::marks::Naming;
 pub use self::policies::{Policies, Use};
@@ -73,11 +76,13 @@ impl Bound {
                 only.adopt(cx, partners).await?;
             }
         }
+        ignore_hidden_columns(&mut sides, &options, naming);
         let columns = Columns::pair_up(cx, &mut sides, &options, naming).await?;
         let mut policies = Policies::new(&columns, &sides, &options, naming)?;
         let key = Key::find(&columns, &sides, &options)?;
         let guessed = untyped::settle(&mut sides, &columns, &mut policies).await?;
         let window = Window::apply(cx, &mut sides, &columns, &policies, &options).await?;
+        large_objects::read_by_content(&mut sides, &columns, &key);
         let notes = sides.iter().flat_map(|side| side.notes.clone()).chain(guessed);
         let notes = notes.chain(key.note.clone()).chain(window.as_ref().map(Window::note));
         Ok(Self {
@@ -126,6 +131,7 @@ impl Bound {
 
     /// Compares all the chosen columns, by the key.
     pub fn whole_rows(&self) -> Result<Comparison> {
+        self.require_no_hidden_columns()?;
         let mut comparison = self.compare(&self.key.pairs, &self.chosen_pairs()?, Use::Value)?;
         if comparison.fields.is_empty() {
             return Err(error!(
@@ -143,6 +149,7 @@ impl Bound {
 
     /// Compares figures of each of the chosen columns.
     pub fn figures_of_all_columns(&self) -> Result<Comparison> {
+        self.require_no_hidden_columns()?;
         let comparison = self.compare(&[], &self.chosen_pairs()?, Use::Figure)?;
         Ok(Comparison { lost_columns: self.chosen_but_alone(SOURCE), ..comparison })
     }

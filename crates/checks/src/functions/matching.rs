@@ -10,7 +10,7 @@ use concord_federation::Source;
 use concord_federation::names::{self, Pattern};
 
 use crate::account::Account;
-use crate::bind::{Bound, Columns, Naming};
+use crate::bind::{Bound, Columns, Naming, ignore_hidden_columns};
 use crate::context::{Call, Context};
 use crate::options::{
     FunctionName, IGNORE_TABLES, Names, Opt, Options, Pair, TABLE_MAPPING, TABLES,
@@ -331,10 +331,11 @@ impl Match {
         let options = of_call.overlaid(&of_pair.clone().for_function(function));
         let describes_only = function == FunctionName::Pairs || cx.is_dry_run();
         let opener = |role| Opener { cx, role, options: &options, describes_only };
-        let sides = [source.open(opener(SOURCE)).await?, target.open(opener(TARGET)).await?];
+        let mut sides = [source.open(opener(SOURCE)).await?, target.open(opener(TARGET)).await?];
         if self.saved.is_some() {
             // The call's options may name columns that these tables lack. Their table pair's may not.
             Columns::pair_up(cx, &mut sides.clone(), &of_pair, Naming::Strict).await?;
+            ignore_hidden_columns(&mut sides, &of_pair, Naming::Strict);
         }
         let bound = Bound::new(cx, sides, options, Naming::Lenient).await?;
         bound.whole_rows()?;

@@ -27,6 +27,7 @@ impl Check for SchemaCheck {
     type Details = SchemaDetails;
 
     async fn run(bound: &Bound) -> Result<Checked<SchemaDetails>> {
+        bound.require_no_hidden_columns()?;
         let equivalents = bound.options.get(EQUIVALENT_TYPES)?;
         // In the source's order, and then the columns that only the target has.
         let mut entries = Vec::new();

@@ -238,6 +238,13 @@ impl Options {
         self
     }
 
+    /// These options, less the named ones.
+    pub fn without(&self, names: &[OptionName]) -> Self {
+        let mut rest = self.clone();
+        rest.0.retain(|name, _| !names.contains(&OptionName(name)));
+        rest
+    }
+
     pub fn to_json(&self) -> String {
         let value = |values: &Vec<String>| match &values[..] {
             [only] => serde_json::json!(only),

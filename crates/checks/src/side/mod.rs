@@ -30,6 +30,8 @@ pub struct Side {
     /// At least one, all with the same columns in the same order.
     pub parts: Vec<Part>,
     pub notes: Vec<Note>,
+    /// The options leave out any columns that are hidden from the login.
+    pub ignores_hidden_columns: bool,
     /// Some columns of the check are masked.
     has_masks: bool,
 }
@@ -64,6 +66,16 @@ impl Side {
         )
         .with_detail(format!("Its columns are {}.", quoted_list(known.clone())))
         .suggesting(name, known)
+    }
+
+    /// The least number of columns that are hidden from the login. A view that leaves out some of
+    /// its table's columns is taken to leave out those too.
+    pub fn hidden_columns(&self) -> usize {
+        let hidden = |part: &Part| {
+            let table = part.table()?;
+            (part.columns().count() >= table.columns.len()).then_some(table.hidden_columns)
+        };
+        self.parts.iter().filter_map(hidden).max().unwrap_or(0)
     }
 
     /// The indexes of the first shard.

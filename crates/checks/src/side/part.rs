@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use concord_canon::{Role, Value, Zone};
+use concord_canon::{ColumnType, Role, Value, Zone};
 use concord_connectors::{Column, TableInfo};
 use concord_dialects::user_sql;
 use concord_error::Result;
@@ -102,6 +102,11 @@ impl Part {
 
     pub fn column(&self, index: usize) -> &Column {
         &self.columns[index].0
+    }
+
+    /// Has a remote column read as another type, which its dialect must be able to give.
+    pub fn retype(&mut self, index: usize, ty: ColumnType) {
+        self.columns[index].0.ty = ty;
     }
 
     pub(super) fn reorder(&mut self, order: &[usize]) {

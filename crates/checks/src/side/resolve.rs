@@ -84,7 +84,7 @@ impl<'a> Opener<'a> {
     fn side(&self, label: String, parts: Vec<Part>) -> Side {
         let notes = parts.iter().flat_map(Part::notes).collect();
         let has_masks = self.options.has(MASK_COLUMNS);
-        Side { role: self.role, label, parts, notes, has_masks }
+        Side { role: self.role, label, parts, notes, ignores_hidden_columns: false, has_masks }
     }
 
     fn part(&self, label: &str, provider: Provider) -> Part {

@@ -88,6 +88,7 @@ pub async fn describe(
         table.indexes.retain(|index| index.columns.iter().all(|column| !column.is_empty()));
     }
 
+    super::hidden_columns::mark(session, &chosen, &mut tables).await?;
     if is_mariadb {
         mark_json(session, &format!("CONSTRAINT_SCHEMA = {}{named}", literal(schema)), &mut tables)
             .await?;

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod constraints;
+mod hidden_columns;
 
 use std::path::PathBuf;
 use std::sync::Arc;

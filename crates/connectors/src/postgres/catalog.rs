@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use concord_canon::Kind;
+use concord_canon::{Kind, Quirk};
 use concord_dialects::postgres::column_type;
 use concord_dialects::quote_with;
 use concord_error::Result;
@@ -14,14 +14,15 @@ const RELATIONS: &str = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespac
 const IS_TABLE_OR_VIEW: &str = "c.relkind IN ('r', 'p', 'v', 'm', 'f')";
 
 /// For `a.atttypid` and `a.atttypmod`: the name, modifier, kind and spelling of the type beneath
-/// any domains.
+/// any domains, and whether it may name a large object.
 const BASE_TYPE: &str = "CROSS JOIN LATERAL (
     WITH RECURSIVE chain(id, modifier) AS (
       SELECT a.atttypid, a.atttypmod
       UNION ALL
       SELECT d.typbasetype, greatest(modifier, d.typtypmod)
       FROM chain JOIN pg_type d ON d.oid = id AND d.typtype = 'd')
-    SELECT t.typname::text, modifier::text, t.typtype::text, format_type(id, modifier)
+    SELECT t.typname::text, modifier::text, t.typtype::text, format_type(id, modifier),
+      (CASE WHEN t.typname = 'oid' THEN EXISTS (SELECT FROM pg_largeobject_metadata) END)::text
     FROM chain JOIN pg_type t ON t.oid = id AND t.typtype <> 'd') base";
 
 const HAS_NO_PARENT_BESIDE_IT: &str = "(NOT c.relispartition OR NOT EXISTS (
@@ -79,7 +80,7 @@ pub async fn describe(
          WHERE {chosen} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
     );
     for [table, name, required, generated, identity, base @ ..] in
-        records::<9>(session.query(&sql)).await?
+        records::<10>(session.query(&sql)).await?
     {
         if let Some(table) = tables.get_mut(&table) {
             table.generated.extend((!generated.is_empty()).then(|| name.clone()));
@@ -133,7 +134,11 @@ pub fn name_and_kind(column: &tokio_postgres::Column) -> (&str, Kind) {
     (column.name(), column_type(ty.name(), column.type_modifier(), is_enum, "").kind)
 }
 
-fn column(name: String, nullable: bool, [base, modifier, kind, native]: [String; 4]) -> Column {
-    let ty = column_type(&base, modifier.parse().unwrap_or(-1), kind == "e", &native);
+fn column(name: String, nullable: bool, base_type: [String; 5]) -> Column {
+    let [base, modifier, kind, native, has_large_objects] = base_type;
+    let mut ty = column_type(&base, modifier.parse().unwrap_or(-1), kind == "e", &native);
+    if has_large_objects == "true" {
+        ty.quirk = Some(Quirk::LargeObjectId);
+    }
     Column { name, ty, nullable }
 }

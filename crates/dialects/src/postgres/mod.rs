@@ -1,10 +1,12 @@
 //! PostgreSQL. The session has `DateStyle = ISO` and `extra_float_digits = 3`.
 
 mod hash;
+mod large_objects;
 
 use concord_canon::calendar::DAY;
 use concord_canon::{ArrayElement, ColumnType, Kind, Quirk, Value};
 
+pub use self::large_objects::LargeObjectAs;
 use crate::dialect::has_exact_text;
 use crate::native::NativeHash;
 use crate::{Dialect, Hashing, Sample, quote_with};
@@ -118,6 +120,12 @@ impl Dialect for Postgres {
 
     fn literal(&self, value: &Value<'_>, ty: &ColumnType) -> Option<String> {
         let Some(text) = value.text() else { return Some("NULL".into()) };
+        // No constant stands for a large object: only a number that names none can be written.
+        if let Some(reading) = LargeObjectAs::from_type(ty)
+            && (reading == LargeObjectAs::Bytes || text.parse::<u32>().is_err())
+        {
+            return None;
+        }
         Some(match (value, ty.kind) {
             (Value::Number(_), _) if ty.base_name() == "bit" => {
                 format!("({})::int8::{}", text.parse::<u64>().ok()? as i64, ty.native)
@@ -138,6 +146,9 @@ impl Dialect for Postgres {
     }
 
     fn operand(&self, column: &str, ty: &ColumnType) -> String {
+        if let Some(reading) = LargeObjectAs::from_type(ty) {
+            return reading.operand(column);
+        }
         match (ty.base_name().as_str(), ty.kind) {
             ("bit", Kind::Integer { bits: 64, .. }) => {
                 format!("(({column}::int8::numeric + 18446744073709551616) % 18446744073709551616)")

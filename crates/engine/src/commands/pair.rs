@@ -1,5 +1,6 @@
 //! `CREATE PAIR`, `ALTER PAIR`, `DROP PAIR` and `SHOW PAIRS`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use concord_checks::Pair;
@@ -7,6 +8,7 @@ use concord_error::Result;
 use concord_federation::RunContext;
 
 use super::Removal;
+use crate::dependencies;
 use crate::outcome::Outcome;
 use crate::saved::SavedPair;
 use crate::session::Session;
@@ -89,8 +91,38 @@ impl Change {
 
 impl Command for PairCommand {
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
-        let store = &session.engine.store;
         let _definitions = session.engine.definitions.lock().await;
+        let name = self.pair_name();
+        let saved = || -> Result<Option<Pair>> {
+            let saved = session.engine.store.get::<SavedPair>(name)?;
+            Ok(saved.map(|SavedPair(pair)| Pair { description: None, ..pair }))
+        };
+        let before = saved()?;
+        let outcome = self.apply(session, run)?;
+        let after = saved()?;
+        if before != after {
+            let mut monitors = BTreeSet::new();
+            for pair in before.iter().chain(&after) {
+                monitors.extend(dependencies::monitors_using(&session.engine, pair)?);
+            }
+            for monitor in monitors {
+                run.notice(format!("pair \"{name}\" changes what monitor \"{monitor}\" checks"));
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+impl PairCommand {
+    fn pair_name(&self) -> &str {
+        match self {
+            Self::Create { pair, .. } => &pair.name,
+            Self::Alter { name, .. } | Self::Drop(Removal { name, .. }) => name,
+        }
+    }
+
+    fn apply(&self, session: &Session, run: &RunContext) -> Result<Outcome> {
+        let store = &session.engine.store;
         match self {
             Self::Create { creation, pair } => {
                 pair.validate()?;

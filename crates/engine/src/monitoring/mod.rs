@@ -1,7 +1,6 @@
 //! The engine's side of monitors: it runs their SQL.
 
 pub mod ad_hoc;
-mod sources;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,6 +14,7 @@ use concord_report::Judgment;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
+use crate::dependencies;
 use crate::plan::Planner;
 use crate::statement::Kind;
 use crate::{Engine, Outcome, Rows, Session, Statement};
@@ -40,7 +40,7 @@ struct MonitorSql(Arc<Engine>);
 
 impl RunSql for MonitorSql {
     fn sources_of(&self, query: &str) -> BTreeSet<String> {
-        sources::read_by(&self.0, query)
+        dependencies::sources_read_by(&self.0, query)
     }
 
     fn check<'a>(

@@ -10,6 +10,7 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 
 use super::Planner;
+use crate::dependencies;
 use crate::saved::{SavedPair, View};
 
 impl Resolver for Planner {
@@ -33,6 +34,10 @@ impl Resolver for Planner {
             let planner = Self { run: run.clone(), ..self.clone() };
             planner.plan_view(name, &store.require(name)?).await.map(Some)
         })
+    }
+
+    fn view_definitions(&self, name: &str) -> Vec<String> {
+        dependencies::view_definitions(&self.session.engine, name)
     }
 
     fn cluster(&self) -> Option<&dyn Cluster> {

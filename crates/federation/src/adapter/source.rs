@@ -23,6 +23,7 @@ impl Source {
         }
         let SourceDefinition { url, options, .. } = self.definition().clone();
         let Some(driver) = self.engines.adapter_for(&url) else { return Ok(None) };
+        self.remember_identity();
         let setup = Setup {
             url,
             options,

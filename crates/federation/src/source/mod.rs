@@ -51,6 +51,9 @@ pub struct Source {
     connector: Mutex<Option<Arc<dyn Connector>>>,
     /// Takes the connector's place where the source speaks no SQL.
     pub(crate) adapter: Mutex<Option<Arc<dyn Adapter>>>,
+    /// The identity of the URL when the connector or adapter was made. A `${file:…}` in it may
+    /// have changed since.
+    opened_identity: Mutex<String>,
     /// What the first connection told us.
     server: OnceCell<Server>,
     /// Why the server's hashes are not to be trusted, once the self-test has run.
@@ -115,6 +118,7 @@ impl Source {
             pool: Pool::new(max_connections),
             connector: Mutex::default(),
             adapter: Mutex::default(),
+            opened_identity: Mutex::default(),
             server: OnceCell::new(),
             hashing_problem: OnceCell::new(),
             has_native_hash: OnceCell::new(),
@@ -129,6 +133,25 @@ impl Source {
 
     pub fn definition(&self) -> &SourceDefinition {
         &self.definition
+    }
+
+    /// Text that changes when the source comes to stand for other data, or to read it in another
+    /// way, and not when its login or its limits do. Known once it has connected.
+    pub fn identity(&self) -> String {
+        let mut lines = vec![self.engine_name().to_owned(), self.opened_identity.lock().clone()];
+        for (name, value) in &self.definition.options {
+            if !["max_connections", "timeout", "egress"].contains(&name.as_str()) {
+                // An option may be a URL, such as that of a schema registry.
+                let is_url = value.contains("://") || value.starts_with("${");
+                let value = if is_url { concord_urls::identity(value) } else { value.clone() };
+                lines.push(format!("{name} = {value}"));
+            }
+        }
+        lines.join("\n")
+    }
+
+    pub(crate) fn remember_identity(&self) {
+        *self.opened_identity.lock() = concord_urls::identity(&self.definition.url);
     }
 
     pub fn engine_name(&self) -> &'static str {
@@ -155,6 +178,7 @@ impl Source {
             None => {
                 let url = &self.definition.url;
                 let settings = Settings { timeout: self.timeout };
+                self.remember_identity();
                 (self.engines.database_for(url)?.open)(Address::parse(url)?, &settings)?
             }
         };

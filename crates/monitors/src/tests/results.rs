@@ -1,6 +1,7 @@
 //! What a check's rows and evidence come to: results, differences and watermarks.
 
 use concord_report::{Difference, ProposedWatermark};
+use concord_store::history::{CheckRecord, WatermarkMove};
 
 use super::*;
 
@@ -13,6 +14,7 @@ fn window(table: &str, column: &str, to: &str) -> Evidence {
             value: to.into(),
             even_on_failure: false,
             is_masked: false,
+            scope: String::new(),
         }),
         ..Evidence::default()
     }
@@ -81,6 +83,35 @@ async fn a_watermark_is_not_used_for_another_column_or_query() {
     bench.create("m", "2 hours", &[], "a b");
     assert_eq!(watermarks(&bench), ["a|2"]);
     bench.create("m", "2 hours", &[], "a c");
+    assert_eq!(watermarks(&bench), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_watermark_without_scopes_takes_those_of_a_run_that_fails() {
+    let bench = bench();
+    let in_scope = |scope: &str| {
+        let mut evidence = window("a", "id", "9");
+        evidence.watermark.as_mut().unwrap().scope = scope.into();
+        evidence
+    };
+    bench.run("m").await;
+    let to = crate::watermarks::watermark_at(&window("a", "id", "5").watermark.unwrap());
+    let record = CheckRecord {
+        run_id: 1,
+        monitor: "m".into(),
+        check: "main".into(),
+        query: "a b".into(),
+        results: Vec::new(),
+        voided: Vec::new(),
+        adopted: Vec::new(),
+        moves: vec![WatermarkMove { tables: ("a".into(), "copy".into()), from: None, to }],
+    };
+    bench.sql.store.save_check(&record, bench.monitors.now()).unwrap();
+    for scope in ["first", "first", "second"] {
+        bench.answer(&[("a", "fail")], vec![in_scope(scope)]);
+        bench.run("m").await;
+    }
+    assert_eq!(bench.lines("results", "window_from")[1..], ["5", "5", "NULL"]);
     assert_eq!(watermarks(&bench), [""; 0]);
 }
 

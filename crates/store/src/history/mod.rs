@@ -17,7 +17,7 @@ use rusqlite::{Connection, Params, Row};
 
 pub use notifications::{Attempt, Notification, Pending};
 pub use reports::{AdHocRun, RunEntry, RunFilter, RunState};
-pub use results::{CheckRecord, CheckResult, TablePair, Watermark, WatermarkMove};
+pub use results::{CheckRecord, CheckResult, Scopes, TablePair, Watermark, WatermarkMove};
 pub use runs::{NewRun, Run};
 pub use tables::{Column, ColumnType, Condition, Page, TABLES, Table};
 

@@ -1,6 +1,6 @@
 //! The results of one check, with the differences that it kept and the watermarks that it moves.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use concord_error::Result;
 use concord_report::{Difference, MASK, Status};
@@ -11,6 +11,9 @@ use crate::Store;
 
 /// A source table and a target table.
 pub type TablePair = (String, String);
+
+/// A digest for each call of a check on one pair of tables, of its sides, filters and rules.
+pub type Scopes = BTreeSet<String>;
 
 /// A row of `concord.results`.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -51,6 +54,8 @@ pub struct Watermark {
     pub value: String,
     /// It is a value of a masked column.
     pub is_masked: bool,
+    /// What the rows behind it were checked under. Empty if a store of version 2 or 3 saved it.
+    pub scopes: Scopes,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,6 +73,10 @@ pub struct CheckRecord {
     pub check: String,
     pub query: String,
     pub results: Vec<CheckResult>,
+    /// The watermarks to delete, before any moves.
+    pub voided: Vec<TablePair>,
+    /// The scopes for watermarks that have none yet, whether or not they move.
+    pub adopted: Vec<(TablePair, Scopes)>,
     pub moves: Vec<WatermarkMove>,
 }
 
@@ -98,16 +107,19 @@ impl Store {
         let CheckRecord { run_id, monitor, check, query, .. } = record;
         self.write(|store| {
             record.results.iter().try_for_each(|result| insert_result(store, *run_id, result))?;
+            revise_watermarks(store, record)?;
             let saved = watermarks(store, monitor, check, query)?;
-            let mut replace = store
-                .prepare_cached("REPLACE INTO watermarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+            let mut replace = store.prepare_cached(
+                "REPLACE INTO watermarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            )?;
             for WatermarkMove { tables, from, to } in &record.moves {
                 if from.is_none() || from.as_ref() == saved.get(tables).map(|saved| &saved.value) {
                     let ((source, target), now) = (tables, now.timestamp_micros());
-                    let Watermark { window_column: column, value, is_masked } = to;
+                    let Watermark { window_column: column, value, is_masked, scopes } = to;
+                    let scopes = scopes_text(scopes);
                     let row = (
                         monitor, check, source, target, query, column, value, run_id, now,
-                        is_masked,
+                        is_masked, scopes,
                     );
                     replace.execute(row)?;
                 }
@@ -167,17 +179,41 @@ pub(super) fn read_difference(row: &Row) -> rusqlite::Result<Difference> {
     })
 }
 
+/// Deletes the watermarks that a check has found void, and gives scopes to those that had none.
+fn revise_watermarks(store: &Connection, record: &CheckRecord) -> rusqlite::Result<()> {
+    let CheckRecord { monitor, check, .. } = record;
+    let key = "monitor = ?1 AND monitor_check = ?2 AND source_table = ?3 AND target_table = ?4";
+    for (source, target) in &record.voided {
+        let sql = format!("DELETE FROM watermarks WHERE {key}");
+        store.execute(&sql, (monitor, check, source, target))?;
+    }
+    for ((source, target), scopes) in &record.adopted {
+        let sql = format!("UPDATE watermarks SET scopes = ?5 WHERE {key}");
+        store.execute(&sql, (monitor, check, source, target, scopes_text(scopes)))?;
+    }
+    Ok(())
+}
+
+fn scopes_text(scopes: &Scopes) -> String {
+    scopes.iter().map(String::as_str).collect::<Vec<_>>().join(" ")
+}
+
 fn watermarks(
     store: &Connection,
     monitor: &str,
     check: &str,
     query: &str,
 ) -> rusqlite::Result<HashMap<TablePair, Watermark>> {
-    let sql = "SELECT source_table, target_table, window_column, value, is_masked FROM watermarks
-               WHERE monitor = ?1 AND monitor_check = ?2 AND query = ?3";
+    let sql = "SELECT source_table, target_table, window_column, value, is_masked, scopes
+               FROM watermarks WHERE monitor = ?1 AND monitor_check = ?2 AND query = ?3";
     let read = |row: &Row| {
-        let watermark =
-            Watermark { window_column: row.get(2)?, value: row.get(3)?, is_masked: row.get(4)? };
+        let scopes = row.get::<_, Option<String>>(5)?.unwrap_or_default();
+        let watermark = Watermark {
+            window_column: row.get(2)?,
+            value: row.get(3)?,
+            is_masked: row.get(4)?,
+            scopes: scopes.split_whitespace().map(Into::into).collect(),
+        };
         Ok(((row.get(0)?, row.get(1)?), watermark))
     };
     all(store, sql, (monitor, check, query), read).map(HashMap::from_iter)

@@ -4,6 +4,7 @@
 
 mod clock;
 mod filter;
+mod scope;
 mod span;
 
 use std::sync::Arc;
@@ -115,6 +116,7 @@ impl Window {
                 value,
                 even_on_failure: options.get(WINDOW_ADVANCE) == Some(WindowAdvance::Always),
                 is_masked: mask.hides(),
+                scope: scope::describe(cx, sides, options),
             }),
             is_past_the_source,
         }))

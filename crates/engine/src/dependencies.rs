@@ -1,11 +1,15 @@
-//! The sources that a query reads, found in its text, for the queue of monitor runs.
+//! The sources, views and pairs that a query depends on, found in its text.
 //!
-//! A name that turns out not to be a source's can only make a run wait when it need not.
+//! It may find too many: a name that turns out not to be a source's can only make a run wait when
+//! it need not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
+use concord_checks::Pair;
+use concord_error::Result;
 use concord_federation::names;
+use concord_monitors::Monitor;
 use concord_sql_compat::Reads;
 use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA, name_parts, normalize};
 use datafusion::sql::sqlparser::ast::{
@@ -18,20 +22,64 @@ use crate::syntax::parse_query;
 
 /// The names of the sources that a query reads. They are in lower case, since a check finds a
 /// source in any case.
-pub fn read_by(engine: &Engine, query: &str) -> BTreeSet<String> {
-    let mut search = Search { engine, sources: BTreeSet::new(), views: BTreeSet::new() };
+pub fn sources_read_by(engine: &Engine, query: &str) -> BTreeSet<String> {
+    let mut search = Search::new(engine);
     search.query(query);
     search.sources
+}
+
+/// The column names and SQL of the view that a side names, and of the views beneath it.
+pub fn view_definitions(engine: &Engine, side: &str) -> Vec<String> {
+    let mut search = Search::new(engine);
+    search.table(&names::split(side));
+    let definition = |view: View| format!("({}) {}", view.column_names.join(", "), view.sql);
+    search.views.into_values().map(definition).collect()
+}
+
+/// The monitors that name a pair, or that compare the sources or schemas which hold its tables.
+pub fn monitors_using(engine: &Engine, pair: &Pair) -> Result<Vec<String>> {
+    let uses_pair = |monitor: &Monitor| {
+        let mut search = Search::new(engine);
+        monitor.checks.iter().for_each(|check| search.query(&check.query));
+        let holds_tables = |[source, target]: &[String; 2]| {
+            may_hold(source, &pair.source) && may_hold(target, &pair.target)
+        };
+        search.pairs.contains(&pair.name.to_lowercase()) || search.schemas.iter().any(holds_tables)
+    };
+    let monitors = engine.store.list::<Monitor>()?.into_iter();
+    Ok(monitors.filter(|(_, monitor)| uses_pair(monitor)).map(|(name, _)| name).collect())
+}
+
+/// Whether `source` or `source.schema` may hold a table. Only the server knows the default schema.
+fn may_hold(schema: &str, table: &str) -> bool {
+    let mut table_path = names::split(table);
+    table_path.pop();
+    let is_same = |(a, b): (&String, &String)| a.eq_ignore_ascii_case(b);
+    !table_path.is_empty() && names::split(schema).iter().zip(&table_path).all(is_same)
 }
 
 struct Search<'a> {
     engine: &'a Engine,
     sources: BTreeSet<String>,
-    /// Those that have been looked into.
-    views: BTreeSet<String>,
+    /// Those that have been looked into, by name.
+    views: BTreeMap<String, View>,
+    /// The values of `pair =>`, in lower case.
+    pairs: BTreeSet<String>,
+    /// The two sides of each call that compares whole sources or schemas.
+    schemas: Vec<[String; 2]>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(engine: &'a Engine) -> Self {
+        Self {
+            engine,
+            sources: BTreeSet::new(),
+            views: BTreeMap::new(),
+            pairs: BTreeSet::new(),
+            schemas: Vec::new(),
+        }
+    }
+
     fn query(&mut self, sql: &str) {
         // A query that does not parse reads nothing: it fails when it runs.
         let Ok(query) = parse_query(sql) else { return };
@@ -54,8 +102,9 @@ impl Search<'_> {
     fn view(&mut self, name: &str) {
         let views = self.engine.store.names::<View>();
         match names::find(name, views.iter().map(String::as_str), "view") {
-            Ok(Some(index)) if self.views.insert(views[index].clone()) => {
+            Ok(Some(index)) if !self.views.contains_key(&views[index]) => {
                 if let Ok(Some(view)) = self.engine.store.get::<View>(&views[index]) {
+                    self.views.insert(views[index].clone(), view.clone());
                     self.query(&view.sql);
                 }
             }
@@ -73,6 +122,7 @@ impl Search<'_> {
     }
 
     fn pair(&mut self, name: &str) {
+        self.pairs.insert(name.to_lowercase());
         let pairs = self.engine.store.list::<SavedPair>().unwrap_or_default();
         for (_, SavedPair(pair)) in
             pairs.iter().filter(|(saved, _)| saved.eq_ignore_ascii_case(name))
@@ -92,7 +142,14 @@ impl Visitor for Search<'_> {
             TableFactor::Function { name, args, .. } => (name, args),
             _ => return ControlFlow::Continue(()),
         };
-        let sides = match name_parts(name).pop().unwrap_or_default().as_str() {
+        let function = name_parts(name).pop().unwrap_or_default();
+        if let ("reconcile_all" | "reconcile_pairs", [source, target, ..]) =
+            (function.as_str(), &arguments[..])
+            && let (FunctionArg::Unnamed(source), FunctionArg::Unnamed(target)) = (source, target)
+        {
+            self.schemas.push([source, target].map(|side| texts_in(side).concat()));
+        }
+        let sides = match function.as_str() {
             "native_query" => 1,
             name if name.starts_with("reconcile") => 2,
             _ => return ControlFlow::Continue(()),

@@ -1,0 +1,99 @@
+//! Which rows a result is about, and whether a later run has looked at the rows that failed.
+
+use std::collections::BTreeSet;
+
+use concord_report::Status;
+use concord_store::history::CheckResult;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The options that leave rows out of a check.
+const FILTER_OPTIONS: [&str; 5] =
+    ["filter", "source_filter", "target_filter", "window_from", "window_to"];
+
+/// One value of an option that leaves rows out.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Filter {
+    pub option: String,
+    pub value: String,
+}
+
+/// The rows of a pair of tables in which a check has found a failure.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FailedRows {
+    monitor_check: String,
+    check_name: String,
+    tables: Option<String>,
+    filters: BTreeSet<Filter>,
+}
+
+impl FailedRows {
+    /// `None` unless the result is a failure of a `reconcile_*` call.
+    pub fn from_result(result: &CheckResult) -> Option<Self> {
+        (result.status == Status::Fail && result.options.is_some()).then(|| Self {
+            monitor_check: result.monitor_check.clone(),
+            check_name: result.check_name.clone(),
+            tables: result.tables(),
+            filters: filters(result),
+        })
+    }
+
+    /// Whether a later failure takes its place: one of the same check that has dropped any of its
+    /// filters. Otherwise a filter that is computed for each run would hold up every recovery.
+    pub fn is_replaced_by(&self, later: &Self) -> bool {
+        self.monitor_check == later.monitor_check
+            && self.check_name == later.check_name
+            && self.tables == later.tables
+            && !self.filters.is_subset(&later.filters)
+    }
+
+    /// Whether a run has compared these tables with no further filter, or no longer has the check.
+    pub fn is_covered_by(&self, results: &[&CheckResult]) -> bool {
+        let mut candidates = results.to_vec();
+        candidates.retain(|result| result.monitor_check == self.monitor_check);
+        if candidates.is_empty() {
+            return true;
+        }
+        candidates.retain(|result| {
+            let tables = result.tables();
+            tables.is_none() || self.tables.is_none() || tables == self.tables
+        });
+        if candidates.iter().any(|result| result.check_name == self.check_name) {
+            candidates.retain(|result| result.check_name == self.check_name);
+        }
+        candidates.iter().any(|result| filters(result).is_subset(&self.filters))
+    }
+}
+
+/// The filters that were in force for a result, those of a saved pair included.
+pub fn filters(result: &CheckResult) -> BTreeSet<Filter> {
+    let calls = calls(result);
+    let mut filters = BTreeSet::new();
+    for option in FILTER_OPTIONS {
+        let values = option_values(&calls, option).into_iter();
+        filters.extend(values.map(|value| Filter { option: option.into(), value }));
+    }
+    filters
+}
+
+/// The saved pair that was in force for a result, if there was just one.
+pub fn pair(result: &CheckResult) -> Option<String> {
+    let mut names = option_values(&calls(result), "pair");
+    names.pop_first().filter(|_| names.is_empty())
+}
+
+/// The options of each call behind a result.
+fn calls(result: &CheckResult) -> Vec<Value> {
+    let options = result.options.as_deref().and_then(|json| serde_json::from_str(json).ok());
+    options.as_ref().map(items).unwrap_or_default().to_vec()
+}
+
+fn option_values(calls: &[Value], option: &str) -> BTreeSet<String> {
+    let values = calls.iter().flat_map(|options| items(&options[option]));
+    values.filter_map(Value::as_str).map(Into::into).collect()
+}
+
+/// A list of one is saved as its item.
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
