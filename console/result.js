@@ -109,8 +109,7 @@ function headline(run, lead) {
   if (total > 1)
     return `${count(consistent)} of ${counted(total, "table")} ${consistent === 1 ? "is" : "are"} consistent.`;
   const hashes = run.results.filter((row) => row.check_name === "columns");
-  if (hashes.length > 0 && run.status === "pass")
-    return `All ${counted(hashes.length, "column")} hold the same values.`;
+  if (hashes.length > 0 && run.status === "pass") return `All ${counted(hashes.length, "column")} match.`;
   // A threshold can excuse the rows while the columns still differ.
   if (lead?.status === run.status) return text(lead, "summary");
   if (run.status !== "pass" && run.status !== "fail") return run.summary;
@@ -134,7 +133,7 @@ function figures(run, lead) {
     const found = run[kind] ?? lead?.[kind];
     if (typeof found === "number") shown.push([sentence(kind), count(found), kind]);
   }
-  for (const name of ["accepted", "in_flight"]) {
+  for (const name of ["tolerated", "accepted", "in_flight", "unsettled"]) {
     if (lead?.[name]) shown.push([sentence(name), count(lead[name])]);
   }
   if (lead?.severity) shown.push(["Drift", sentence(text(lead, "severity"))]);
@@ -146,9 +145,11 @@ function figures(run, lead) {
  * @param {Run} run
  */
 function scope({ results, overview }) {
-  const each = overview.total > 1 ? [] : results.flatMap((row) => row.options ?? []);
-  const all = each.flatMap((options) => Object.entries(options));
-  const lines = new Set(all.map(([name, value]) => `${name}: ${[value].flat().join(", ")}`));
+  const each = results
+    .flatMap((row) => row.options ?? [])
+    .map((options) => Object.entries(options).map(([name, value]) => `${name}: ${[value].flat().join(", ")}`));
+  // Of many tables, only what holds for all. A note names the pair that adds to it.
+  const lines = new Set(each.flat().filter((line) => overview.total <= 1 || each.every((all) => all.includes(line))));
   return (
     lines.size > 0 &&
     h(

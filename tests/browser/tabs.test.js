@@ -79,7 +79,7 @@ step("row-level: the tables are chosen, and the run is started, by keyboard", as
 });
 
 step("a result leads with the verdict, and leads on to the rows and the CSV", async () => {
-  await see("100 rows missing, 1 extra, 5 changed");
+  await see("100 rows missing, 1 extra and 5 changed");
   await expectFigures({ "Source rows": "3,000", Missing: "100", Extra: "1", Changed: "5" });
   await see("the 100 missing rows are the keys from 2,001 to 2,100", card("Findings"));
   await see(/94% of the differences sit in one range: id (199\d|200[01]) to 210\d/);
@@ -211,7 +211,7 @@ step("column-level: columns are mapped and left out, and an index is the key", a
   await inspect("mapping");
   await press("Run column-level diff");
   await verdict("The tables match");
-  await see("All 4 columns hold the same values.");
+  await see("All 4 columns match.");
   await see("key_index => 'customers_by_email'");
   await inspect("match");
 
@@ -285,7 +285,7 @@ step("metric, schema, profile, rule and whole-schema checks have forms", async (
   await choose("shop", "dw");
   await box("Ignore tables").fill("slow, events");
   await press("Run all tables");
-  await see("1 of 4 tables is consistent.");
+  await see("1 of 6 tables is consistent.");
   await inspect("all");
 });
 
@@ -305,9 +305,10 @@ step("the history is searched, and holds on a phone and in the dark", async () =
   await see("Column-level diff", card("Runs").locator("tbody"));
   await inspect("history");
   await box("Search tables and monitors").fill("slow");
-  await card("Runs").locator("tbody tr:only-child").waitFor();
+  // Its own run, and that of all tables, which left it out.
+  await card("Runs").locator("tbody tr:nth-child(2):last-child").waitFor();
   await page.reload();
-  await see("shop.slow → dw.slow", card("Runs").locator("tbody tr:only-child"));
+  await see("shop.slow → dw.slow", card("Runs").locator("tbody tr:nth-last-child(2):first-child"));
   await page.emulateMedia({ colorScheme: "dark" });
   await page.setViewportSize({ width: 420, height: 800 });
   await open("/runs/1");

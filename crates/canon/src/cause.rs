@@ -4,7 +4,7 @@ use bigdecimal::{BigDecimal, RoundingMode, Zero};
 
 use crate::calendar::{self, DAY, SECOND};
 use crate::reading::fold_case;
-use crate::{Kind, Role, Rule, SOURCE, TARGET, Value, Zone, number};
+use crate::{Kind, Precision, Role, Rule, SOURCE, TARGET, Value, Zone, number};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Cause {
@@ -38,6 +38,7 @@ pub enum Remedy {
     IgnoreCase,
     Trim,
     TrimAndIgnoreCase,
+    AllowRounding,
     /// Multiply the source by this.
     Scale(BigDecimal),
     Tolerance(BigDecimal),
@@ -50,6 +51,11 @@ pub enum Remedy {
 }
 
 impl Remedy {
+    /// Whether it changes how all the column's values are read, and so makes equal ones differ.
+    pub fn breaks_equal_values(&self) -> bool {
+        matches!(self, Self::Scale(_) | Self::TimeZone(..))
+    }
+
     /// One remedy that serves for both, if there is one: of two tolerances, the wider.
     pub fn merge(self, other: Self) -> Option<Self> {
         match (self, other) {
@@ -101,16 +107,33 @@ pub fn diagnose(rule: &Rule, source: &Value<'_>, target: &Value<'_>) -> Diagnosi
         (Value::Bytes(a), Value::Bytes(b)) if !b.is_empty() && a.starts_with(b) => {
             Cause::Truncated.saying(format!("is cut at {} bytes", b.len()), None)
         }
-        _ => match (a.as_nanos(), b.as_nanos()) {
+        _ => of_narrower_type(rule, [&a, &b]).or_else(|| match (a.as_nanos(), b.as_nanos()) {
             (Some(a), Some(b)) => of_times(rule, a, b),
-            _ => of_numbers(&a, &b),
-        },
+            _ => of_numbers(rule, &a, &b),
+        }),
     };
     found.unwrap_or_else(|| Diagnosis {
         cause: Cause::Other,
         phrase: "differs".into(),
         remedy: None,
     })
+}
+
+/// Digits that one side's type has no room for.
+fn of_narrower_type(rule: &Rule, values: [&Value<'_>; 2]) -> Option<Diagnosis> {
+    let narrower = rule.narrower?;
+    let plural = |count: u32| if count == 1 { "" } else { "s" };
+    let kept = match narrower.keeps {
+        Precision::Decimals(most) => format!("{most} decimal{}", plural(most)),
+        Precision::TimeDigits(most) => format!("{most} fraction digit{}", plural(most.into())),
+        Precision::Single => "single precision".into(),
+    };
+    // One phrase for a time that is cut or rounded, since many values could be either.
+    let is_time = matches!(narrower.keeps, Precision::TimeDigits(_));
+    let verb = if is_time { "rounded or cut" } else { "rounded" };
+    let phrase = format!("is {verb} to {kept} by the {}'s type", narrower.side);
+    let is_explained = narrower.has_rounded(values) || narrower.has_cut(values);
+    is_explained.then(|| Cause::Rounded.saying(phrase, Some(Remedy::AllowRounding)))?
 }
 
 fn of_texts(a: &str, b: &str) -> Option<Diagnosis> {
@@ -149,7 +172,7 @@ fn is_garbled(good: &str, bad: &str) -> bool {
                 && plain(good) == plain(bad)))
 }
 
-fn of_numbers(a: &Value<'_>, b: &Value<'_>) -> Option<Diagnosis> {
+fn of_numbers(rule: &Rule, a: &Value<'_>, b: &Value<'_>) -> Option<Diagnosis> {
     let (a_text, b_text) = (a.as_number()?, b.as_number()?);
     let (a, b) = (number::to_big(&a_text)?, number::to_big(&b_text)?);
     if a == -&b {
@@ -161,20 +184,26 @@ fn of_numbers(a: &Value<'_>, b: &Value<'_>) -> Option<Diagnosis> {
         let phrase = format!("is multiplied by {}", number::from_big(&factor));
         return Cause::Scaled.saying(phrase, Some(Remedy::Scale(factor)));
     }
-    let (a_decimals, b_decimals) = (number::decimals_of(&a_text), number::decimals_of(&b_text));
-    let (coarse, fine) = if b_decimals < a_decimals { (&b, &a) } else { (&a, &b) };
-    let kept = a_decimals.min(b_decimals);
-    if a_decimals == b_decimals {
-        None
-    } else if number::is_rounding(coarse, fine, kept) {
+    // A source with fewer decimals than its copy has lost nothing, unless its type has none.
+    let has_no_fraction = Role::BOTH.map(|side| rule.readings[side].ty.kind.is_whole());
+    let (side, coarse, fine, fine_text) = match has_no_fraction[SOURCE] {
+        true => (SOURCE, &a, &b, &b_text),
+        false => (TARGET, &b, &a, &a_text),
+    };
+    // The most decimals that explain it. To have lost them all is too likely another change.
+    let fewest = u32::from(!has_no_fraction[side]);
+    let distance = (fine - coarse).abs();
+    let first_lost = distance.fractional_digit_count() - distance.digits() as i64;
+    let most = u32::try_from(first_lost + 1).ok()?.min(number::decimals_of(fine_text));
+    let candidates = || (fewest.max(most.saturating_sub(1))..=most).rev();
+    let is_cut = |kept: &u32| fine.with_scale_round((*kept).into(), RoundingMode::Down) == *coarse;
+    if let Some(kept) = candidates().find(|kept| number::is_rounding(coarse, fine, *kept)) {
         let half = BigDecimal::new(5.into(), i64::from(kept) + 1);
-        Cause::Rounded.saying("is rounded to fewer decimals", Some(Remedy::Tolerance(half)))
-    } else if fine.with_scale_round(kept.into(), RoundingMode::Down) == *coarse {
-        let unit = BigDecimal::new(1.into(), kept.into());
-        Cause::Truncated.saying("is cut to fewer decimals", Some(Remedy::Tolerance(unit)))
-    } else {
-        None
+        return Cause::Rounded
+            .saying("is rounded to fewer decimals", Some(Remedy::Tolerance(half)));
     }
+    let unit = BigDecimal::new(1.into(), candidates().find(is_cut)?.into());
+    Cause::Truncated.saying("is cut to fewer decimals", Some(Remedy::Tolerance(unit)))
 }
 
 fn of_times(rule: &Rule, a: i128, b: i128) -> Option<Diagnosis> {
@@ -211,4 +240,37 @@ fn of_times(rule: &Rule, a: i128, b: i128) -> Option<Diagnosis> {
         }
     }
     (a - a.rem_euclid(DAY) == b).then(|| Cause::Truncated.saying("lost its time of day", None))?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Cell, ColumnType, Policy, SideType};
+
+    fn diagnosis(scales: [u32; 2], values: [&str; 2]) -> (Cause, Option<Remedy>) {
+        let types = scales.map(|scale| {
+            ColumnType::new(Kind::Decimal { precision: None, scale: Some(scale) }, "")
+        });
+        let sides = types.each_ref().map(|ty| SideType { ty, zone: Zone::UTC });
+        let [a, b] = [0, 1].map(|side| types[side].value(Cell::Text(values[side].into())));
+        let found = diagnose(&Rule::new(sides, &Policy::default()).unwrap(), &a, &b);
+        (found.cause, found.remedy)
+    }
+
+    #[test]
+    fn a_tolerance_is_as_narrow_as_the_digits_that_were_lost() {
+        let within = |most: &str| Some(Remedy::Tolerance(most.parse().unwrap()));
+        for (scales, values, expected) in [
+            ([6, 6], ["0.000041", "0.000"], (Cause::Rounded, within("0.00005"))),
+            ([6, 6], ["1.08765", "1.088"], (Cause::Rounded, within("0.0005"))),
+            ([4, 4], ["2.555", "2.56"], (Cause::Rounded, within("0.005"))),
+            ([4, 4], ["1.2378", "1.23"], (Cause::Truncated, within("0.01"))),
+            ([2, 0], ["100.40", "100"], (Cause::Rounded, within("0.5"))),
+            ([2, 2], ["100.00", "100.40"], (Cause::Other, None)),
+            ([2, 2], ["100.40", "100.00"], (Cause::Other, None)),
+            ([4, 1], ["0.0049", "0.0"], (Cause::Rounded, Some(Remedy::AllowRounding))),
+        ] {
+            assert_eq!(diagnosis(scales, values), expected, "{values:?}");
+        }
+    }
 }

@@ -6,9 +6,10 @@ use std::str::FromStr;
 use bigdecimal::BigDecimal;
 use concord_error::{Error, Result, error};
 
-use crate::calendar::tick;
+use crate::precision::{Narrower, Respelling};
 use crate::{
-    ColumnType, Form, Kind, Reading, Role, SOURCE, TARGET, Tolerance, Value, Zone, number,
+    ColumnType, Form, Kind, Precision, Reading, Role, SOURCE, TARGET, Tolerance, Value, Zone,
+    number,
 };
 
 #[derive(Debug, Clone)]
@@ -19,9 +20,14 @@ pub struct Rule {
     /// What a reader of the verdict should know about this comparison.
     pub notes: Vec<RuleNote>,
     tolerance: Option<Tolerance>,
-    coarser: Option<Coarser>,
+    pub(crate) narrower: Option<Narrower>,
+    /// What the narrower side has rounded or cut is no difference.
+    allows_rounding: bool,
+    respelling: Option<Respelling>,
     /// Precision is given up on request, by `decimals` or `time_precision`.
     reduced: bool,
+    /// The user has asked it to overlook more than representation.
+    is_lenient: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -39,6 +45,7 @@ pub struct Policy {
     pub ignore_case: Option<bool>,
     pub trim: Option<bool>,
     pub empty_is_null: Option<bool>,
+    pub allow_rounding: Option<bool>,
     pub decimals: Option<u32>,
     pub time_digits: Option<u8>,
     pub tolerance: Option<String>,
@@ -50,21 +57,6 @@ pub struct SideType<'a> {
     pub ty: &'a ColumnType,
     /// The zone of its wall-clock times.
     pub zone: Zone,
-}
-
-/// The side that declares less precision, and how much.
-#[derive(Debug, Clone, Copy)]
-struct Coarser {
-    side: Role,
-    keeps: Precision,
-}
-
-/// How much of a value a type keeps.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Precision {
-    Decimals(u32),
-    TimeDigits(u8),
-    Single,
 }
 
 /// What a reader of the verdict should know about how a pair of columns was compared.
@@ -91,7 +83,10 @@ pub enum Agreement {
 
 impl Rule {
     pub fn new(sides: [SideType<'_>; 2], policy: &Policy) -> Result<Self> {
-        let kinds = declared_kinds(sides, policy);
+        let types = sides.map(|side| side.ty);
+        let relaxed = policy.profile == Profile::Relaxed;
+        let lenient = policy.profile != Profile::Strict;
+        let kinds = if lenient { declared_kinds(types) } else { types.map(|ty| ty.kind) };
         let (natural, converts) = common_form(kinds);
         // Between two text files, a tolerance is all that tells what a column holds.
         let is_untyped = sides.iter().all(|side| side.ty.is_untyped());
@@ -107,8 +102,6 @@ impl Rule {
         }
         let time_digits =
             policy.time_digits.filter(|_| matches!(form, Form::Time | Form::Timestamp));
-        let relaxed = policy.profile == Profile::Relaxed;
-        let lenient = policy.profile != Profile::Strict;
         let blind_side =
             Role::BOTH.into_iter().find(|side| lenient && sides[*side].ty.empty_is_null);
         let zones = zones_in_force(sides, form);
@@ -125,14 +118,20 @@ impl Rule {
             trim: policy.trim.unwrap_or(relaxed),
             fold_case: policy.ignore_case.unwrap_or(relaxed) && form == Form::Text,
             empty_is_null: policy.empty_is_null.unwrap_or(relaxed || blind_side.is_some()),
-            round_to: decimals,
+            round_to: types[side]
+                .declared_decimals()
+                .filter(|_| kinds[side] != types[side].kind && form == Form::Number)
+                .into_iter()
+                .chain(decimals)
+                .min(),
             cut_to: time_digits,
             ..Reading::plain(sides[side].ty.clone(), form)
         });
 
         let mut notes = Vec::new();
-        let coarser = find_coarser(kinds, form).filter(|_| lenient);
-        if let Some(Coarser { side, keeps }) = coarser {
+        let narrower = Narrower::find(kinds, form);
+        let allows_rounding = narrower.is_some() && policy.allow_rounding.unwrap_or(relaxed);
+        if allows_rounding && let Some(Narrower { side, keeps }) = narrower {
             let finer = &mut readings[side.other()];
             match keeps {
                 Precision::Decimals(most) => {
@@ -156,7 +155,34 @@ impl Rule {
         }
         let tolerance = policy.tolerance.as_deref().map(|text| Tolerance::parse(text, form));
         let reduced = decimals.is_some() || time_digits.is_some();
-        Ok(Self { readings, converts, notes, tolerance: tolerance.transpose()?, coarser, reduced })
+        let tolerance = tolerance.transpose()?;
+        let overlooks_text = |reading: &Reading| {
+            reading.trim || reading.fold_case || (reading.empty_is_null && blind_side.is_none())
+        };
+        let is_lenient = allows_rounding
+            || reduced
+            || (types.iter().any(|ty| ty.kind.is_textual()) && readings.iter().any(overlooks_text));
+        Ok(Self {
+            readings,
+            converts,
+            notes,
+            tolerance,
+            narrower,
+            allows_rounding,
+            respelling: Respelling::find(types, form).filter(|_| lenient),
+            reduced,
+            is_lenient,
+        })
+    }
+
+    /// Whether the user has asked it to take values for equal that are not, leaving no count of
+    /// them. What a tolerance accepts is counted.
+    pub fn is_lenient(&self) -> bool {
+        self.is_lenient
+    }
+
+    pub fn tolerance(&self) -> Option<&Tolerance> {
+        self.tolerance.as_ref()
     }
 
     pub fn form(&self) -> Form {
@@ -180,7 +206,8 @@ impl Rule {
     /// in place of a key.
     pub fn is_approximate(&self) -> bool {
         self.tolerance.is_some()
-            || self.coarser.is_some()
+            || self.allows_rounding
+            || self.respelling.is_some()
             || self.reduced
             || self.has_clock_changes()
     }
@@ -192,8 +219,12 @@ impl Rule {
     /// Whether it can accept two values whose canonical texts differ.
     pub fn needs_values(&self) -> bool {
         self.tolerance.is_some()
-            || self.coarser.is_some()
+            || self.allows_rounding
+            || self.respelling.is_some()
             || self.float_among_numbers().is_some()
+            || self.readings.iter().any(|reading| {
+                reading.form == Form::Number && reading.ty.declared_decimals().is_some()
+            })
             || self.has_clock_changes()
     }
 
@@ -211,6 +242,12 @@ impl Rule {
         }
         let mut readings =
             [of_source.read_every_way(source.clone()), of_target.read_every_way(target.clone())];
+        // A float that is read at its declared decimals still equals an exact copy of it.
+        if let (Value::Float { value: a, .. }, Value::Float { value: b, .. }) = (source, target)
+            && a == b
+        {
+            return Agreement::Equal;
+        }
         // A float stands for its shortest decimal, and also for its true binary value.
         if let Some(side) = self.float_among_numbers()
             && let Value::Float { value, .. } = [source, target][side]
@@ -229,10 +266,13 @@ impl Rule {
             self.readings[side].write_read(values[side].clone(), &mut text);
             text
         });
-        let is_rounding =
-            |Coarser { side, keeps }| keeps.explains(values[side], values[side.other()]);
+        let is_rounded = |narrower: Narrower| self.allows_rounding && narrower.has_rounded(values);
+        let is_respelled = |respelling: Respelling| respelling.explains(values);
         let is_within = |most: &Tolerance| most.accepts(values[SOURCE], values[TARGET]);
-        if a == b || self.coarser.is_some_and(is_rounding) {
+        if a == b
+            || self.narrower.is_some_and(is_rounded)
+            || self.respelling.is_some_and(is_respelled)
+        {
             Agreement::Equal
         } else if self.tolerance.as_ref().is_some_and(is_within) {
             Agreement::Tolerated
@@ -248,46 +288,18 @@ impl Rule {
     }
 }
 
-impl Precision {
-    /// Whether `coarse` is what is left of `fine` at this precision.
-    fn explains(self, coarse: &Value<'_>, fine: &Value<'_>) -> bool {
-        match (self, coarse, fine) {
-            (Self::Decimals(decimals), Value::Number(coarse), Value::Number(fine)) => {
-                let both = number::to_big(coarse).zip(number::to_big(fine));
-                both.is_some_and(|(coarse, fine)| number::is_rounding(&coarse, &fine, decimals))
-            }
-            (
-                Self::Single,
-                Value::Float { value: coarse, .. },
-                Value::Float { value: fine, .. },
-            ) => {
-                let nearest = f64::from(*fine as f32);
-                let overflowed = coarse.is_infinite() || (*coarse == 0.0 && *fine != 0.0);
-                !overflowed
-                    && nearest.is_finite()
-                    && (coarse - fine).abs() == (nearest - fine).abs()
-            }
-            (Self::TimeDigits(digits), coarse, fine) => {
-                let both = coarse.as_nanos().zip(fine.as_nanos());
-                both.is_some_and(|(coarse, fine)| {
-                    coarse % tick(digits) == 0 && (coarse - fine).abs() * 2 <= tick(digits)
-                })
-            }
-            _ => false,
-        }
-    }
-}
-
-/// A float that declares its decimals, such as MySQL's `DOUBLE(10,2)`, has been rounded to them.
-fn declared_kinds(sides: [SideType<'_>; 2], policy: &Policy) -> [Kind; 2] {
-    let rounded = |ty: &ColumnType| {
-        Some(Kind::Decimal { precision: None, scale: Some(ty.declared_decimals()?) })
-    };
-    let stored = sides.map(|side| side.ty.kind);
-    let declared = sides.map(|side| rounded(side.ty).unwrap_or(side.ty.kind));
-    let matters = policy.profile != Profile::Strict
-        && find_coarser(declared, common_form(declared).0).is_some();
-    if matters { declared } else { stored }
+/// A float that declares its decimals, such as MySQL's `DOUBLE(10,2)`, is a decimal to any other
+/// type of number that has a fraction.
+fn declared_kinds(types: [&ColumnType; 2]) -> [Kind; 2] {
+    let stored = types.map(|ty| ty.kind);
+    let decimals = types.map(ColumnType::declared_decimals);
+    let are_alike = stored[SOURCE] == stored[TARGET] && decimals[SOURCE] == decimals[TARGET];
+    let have_fractions =
+        stored.iter().all(|kind| matches!(kind, Kind::Float { .. } | Kind::Decimal { .. }));
+    Role::BOTH.map(|side| match decimals[side] {
+        scale @ Some(_) if have_fractions && !are_alike => Kind::Decimal { precision: None, scale },
+        _ => stored[side],
+    })
 }
 
 /// The form of a pair, and whether the two types differ in kind.
@@ -327,29 +339,6 @@ fn zones_in_force(sides: [SideType<'_>; 2], form: Form) -> [Zone; 2] {
     sides.map(|side| match side.ty.kind {
         Kind::Timestamp { zoned: true, .. } => Zone::UTC,
         _ => side.zone,
-    })
-}
-
-fn find_coarser(kinds: [Kind; 2], form: Form) -> Option<Coarser> {
-    [SOURCE, TARGET].into_iter().find_map(|side| {
-        let keeps = match (kinds[side], kinds[side.other()], form) {
-            (Kind::Decimal { scale: Some(scale @ 1..), .. }, other, Form::Number) => match other {
-                Kind::Decimal { scale: Some(finer), .. } if finer <= scale => return None,
-                Kind::Decimal { .. } | Kind::Float { .. } => Precision::Decimals(scale),
-                _ => return None,
-            },
-            (Kind::Float { single: true }, Kind::Float { single: false }, Form::Float { .. }) => {
-                Precision::Single
-            }
-            (own, other @ (Kind::Time { .. } | Kind::Timestamp { .. }), _)
-                if matches!(form, Form::Time | Form::Timestamp) =>
-            {
-                let finer = other.time_digits().unwrap_or(9);
-                Precision::TimeDigits(own.time_digits().filter(|digits| *digits < finer)?)
-            }
-            _ => return None,
-        };
-        Some(Coarser { side, keeps })
     })
 }
 
@@ -406,7 +395,7 @@ impl FromStr for Profile {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Cell;
+    use crate::{Cell, Quirk};
 
     const SINGLE: Kind = Kind::Float { single: true };
 
@@ -447,15 +436,30 @@ mod tests {
             ((char5, "x"), (Kind::TEXT, "x    "), [true; 3]),
             ((char5, "x"), (Kind::TEXT, "x "), [false, false, true]),
             ((Kind::Uuid, uuid), (Kind::TEXT, &uuid.to_uppercase()), [true; 3]),
-            ((decimal(3), "100.099"), (decimal(2), "100.10"), [false, true, true]),
-            ((decimal(3), "0.125"), (decimal(2), "0.12"), [false, true, true]),
+            ((decimal(3), "100.099"), (decimal(2), "100.10"), [false, false, true]),
+            ((decimal(3), "0.125"), (decimal(2), "0.12"), [false, false, true]),
+            ((decimal(4), "0.0049"), (decimal(1), "0.0"), [false, false, true]),
             ((decimal(3), "0.129"), (decimal(2), "0.12"), [false; 3]),
             ((decimal(3), "1.001"), (decimal(0), "1"), [false; 3]),
             ((Kind::DOUBLE, "0.1"), (SINGLE, "0.1"), [false, true, true]),
+            ((Kind::DOUBLE, "16777217"), (SINGLE, "16777216"), [false, false, true]),
+            ((Kind::DOUBLE, "0.30000000000000004"), (decimal(2), "0.30"), [false, true, true]),
+            ((Kind::DOUBLE, "0.300000000000001"), (decimal(2), "0.30"), [false, false, true]),
+            (
+                (Kind::DOUBLE, "1.2345678901234568"),
+                (decimal(18), "1.234567890123456789"),
+                [false, true, true],
+            ),
+            ((Kind::DOUBLE, "9007199254740992"), (decimal(0), "9007199254740993"), [false; 3]),
+            ((Kind::DOUBLE, "1e-300"), (decimal(2), "0"), [false, false, true]),
             ((Kind::DOUBLE, "1e300"), (SINGLE, "Infinity"), [false; 3]),
             ((Kind::DOUBLE, "0.1"), (decimal(2), "0.10"), [true; 3]),
             ((Kind::DOUBLE, "9007199254740992"), (Kind::BIGINT, "9007199254740993"), [false; 3]),
-            ((stamp(6), "2020-01-01 00:00:00.9996"), (stamp(0), "2020-01-01"), [false, true, true]),
+            (
+                (stamp(6), "2020-01-01 00:00:00.9996"),
+                (stamp(0), "2020-01-01"),
+                [false, false, true],
+            ),
             ((stamp(6), "2020-01-01 00:00:00.4"), (stamp(0), "2020-01-01 00:00:01"), [false; 3]),
             ((Kind::TEXT, " Straße "), (Kind::TEXT, "STRASSE"), [false, false, true]),
             ((Kind::TEXT, "007"), (Kind::BIGINT, "7"), [true; 3]),
@@ -466,6 +470,34 @@ mod tests {
             let actual =
                 profiles.map(|profile| equal(a, b, &Policy { profile, ..Policy::default() }));
             assert_eq!(actual, expected, "{a:?} against {b:?}");
+        }
+    }
+
+    #[test]
+    fn a_quirk_of_a_type_is_only_its_spelling() {
+        let with = |kind, quirk| ColumnType { quirk: Some(quirk), ..ColumnType::new(kind, "t") };
+        let plain = |kind| ColumnType::new(kind, "t");
+        let ticks = with(stamp(3), Quirk::Ticks);
+        let cents = with(Kind::DOUBLE, Quirk::RoundedFloat { decimals: 2 });
+        let single_cents = with(SINGLE, Quirk::RoundedFloat { decimals: 2 });
+        for (a, b, expected) in [
+            ((&ticks, "2020-01-01 00:00:00.003"), (stamp(6), "2020-01-01 00:00:00.003333"), true),
+            ((&ticks, "2020-01-01 00:00:00.007"), (stamp(7), "2020-01-01 00:00:00.0066667"), true),
+            ((&ticks, "1960-01-01 00:00:00.997"), (stamp(6), "1960-01-01 00:00:00.996666"), true),
+            ((&ticks, "2020-01-01 00:00:00.003"), (stamp(6), "2020-01-01 00:00:00.003"), true),
+            ((&ticks, "2020-01-01 00:00:00.003"), (stamp(6), "2020-01-01 00:00:00.0034"), false),
+            ((&cents, "1.2300000000000002"), (decimal(4), "1.23"), true),
+            ((&cents, "1.23"), (decimal(4), "1.2301"), false),
+            ((&cents, "1.23"), (Kind::DOUBLE, "1.234"), false),
+            ((&single_cents, "1.23"), (Kind::DOUBLE, "1.23"), true),
+            ((&single_cents, "1.23"), (Kind::DOUBLE, "1.2300000190734863"), true),
+        ] {
+            let types = [a.0, &plain(b.0)];
+            let rule =
+                Rule::new(types.map(|ty| SideType { ty, zone: Zone::UTC }), &Policy::default());
+            let [source, target] = [(types[0], a.1), (types[1], b.1)]
+                .map(|(ty, text)| ty.value(Cell::Text(text.into())));
+            assert_eq!(rule.unwrap().accepts(&source, &target), expected, "{a:?} against {b:?}");
         }
     }
 

@@ -37,6 +37,8 @@ pub enum Quirk {
     DateWithTime,
     /// PostgreSQL's `oid`, in a database that has large objects for it to name.
     LargeObjectId,
+    /// SQL Server's `datetime`, which counts in 1/300 s and is read as the nearest millisecond.
+    Ticks,
 }
 
 /// What the elements of an array are, as far as that decides how they are spelled in JSON.

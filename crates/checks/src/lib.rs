@@ -31,6 +31,6 @@ mod text;
 
 pub use context::Resolver;
 pub use functions::{FUNCTIONS, Function};
-pub use options::{OPTIONS, OptionKind, OptionSpec, Pair};
+pub use options::{ON_FAIL, OPTIONS, OptionKind, OptionSpec, Pair};
 pub use planner::CheckPlanner;
 pub use read::CheckWorker;

@@ -16,6 +16,12 @@ pub enum Note {
         warning: String,
     },
     Shards(Role, Vec<String>),
+    OneTable,
+    /// A saved pair that a check of many tables found, with its options as SQL.
+    Pair {
+        name: String,
+        options: String,
+    },
     KeyFromIndex {
         role: Role,
         index: String,
@@ -54,10 +60,11 @@ pub enum Note {
         rows: u64,
     },
     TooManyToLookUpAgain,
-    /// Rows in flight that never stood still.
+    /// Unsettled rows that never stood still.
     Restless {
         rows: u64,
     },
+    /// Unsettled rows that left the source, and were never seen in the target.
     Vanished {
         rows: u64,
     },
@@ -124,6 +131,9 @@ impl fmt::Display for Note {
                 let count = counted(shards.len() as u64, "shard");
                 format!("the {role} is {count}: {}", shards.join(", "))
             }
+            Self::OneTable => "both sides are the same table".into(),
+            Self::Pair { name, options } if options.is_empty() => format!("checked as the pair \"{name}\""),
+            Self::Pair { name, options } => format!("checked as the pair \"{name}\", with {options}"),
             Self::KeyFromIndex { role, index } => {
                 format!("the key is the {role}'s unique index \"{index}\"")
             }
@@ -172,11 +182,11 @@ impl fmt::Display for Note {
             }
             Self::TooManyToLookUpAgain => "too many rows differ for each to be looked up again".into(),
             Self::Restless { rows } => format!(
-                "{} in flight changed on both sides during every wait, and could not be compared",
+                "{} kept changing on both sides, and the target was never seen to hold what the source had held",
                 rows_of(rows)
             ),
             Self::Vanished { rows } => format!(
-                "{} in flight had gone from both sides or from their filters, and could not be compared",
+                "{} left the source or its filter without ever being seen in the target",
                 rows_of(rows)
             ),
             Self::ComparedRowByRow => {
@@ -188,7 +198,7 @@ impl fmt::Display for Note {
                 "no index makes the key unique, so values that have changed rows under one key do not show".into()
             }
             Self::RowsInDoubt => {
-                "egress = 'hashes' kept the rules that need values from being applied to the rows in doubt".into()
+                "egress = 'hashes' kept the rules that need values from being applied to the unsettled rows".into()
             }
             Self::UnusedAccepts { rows } => format!("{} of accept matched no difference", rows_of(rows)),
             Self::ExcusedRowsNotCounted => {

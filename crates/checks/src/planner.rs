@@ -275,7 +275,7 @@ impl CheckTable {
             };
             let pair = &pairs[found.ok_or_else(missing)?];
             if !pair.enabled {
-                return Ok((futures::stream::iter([function.skip(pair)]).boxed(), None));
+                return Ok((futures::stream::iter([function.skip(pair, &options)]).boxed(), None));
             }
             sides = vec![vec![pair.source.clone()], vec![pair.target.clone()]];
             options = pair.checked_options()?.for_function(function.id).overlaid(&options);

@@ -151,7 +151,7 @@ impl ResultCollector {
             Reason::Statuses => return None,
             Reason::NotACheck => self.result_from_error(&not_a_check()),
             Reason::NoRows => with_summary("The query gave no rows."),
-            Reason::NotCompared => with_summary("The query ended before it compared the tables."),
+            Reason::NotCompared => with_summary("The query compared no rows."),
             Reason::NoDifferences => with_differences("No differences.", 0, Vec::new()),
             Reason::Differences(1) => with_differences("1 row of differences.", 1, listed),
             Reason::Differences(count) => {

@@ -18,16 +18,21 @@ pub struct RowAccount {
     pub tolerated: u64,
     /// They differ, and the accept list excuses them.
     pub accepted: u64,
-    /// They differed, and had settled when they were read again.
+    /// They differed, and then the target was seen to hold a state that the source held.
     pub in_flight: u64,
-    /// How many of the missing, extra and changed rows are not settled: a rule might accept them,
-    /// but their values could not be read.
+    /// They may differ or not: they never stood still, or a rule might accept them but their values
+    /// could not be read. It is the most differences that they could come to.
     pub unsettled: u64,
 }
 
 impl RowAccount {
     pub fn differences(&self) -> u64 {
         self.missing + self.extra + self.changed
+    }
+
+    /// The differences, if all the unsettled rows are among them.
+    pub fn possible_differences(&self) -> u64 {
+        self.differences() + self.unsettled
     }
 }
 

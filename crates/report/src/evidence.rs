@@ -8,11 +8,15 @@ pub struct Evidence {
     pub check_name: String,
     pub source_table: String,
     pub target_table: String,
+    /// Where each side is: `host:port/database`, or a path. It is never saved.
+    pub locations: [Vec<String>; 2],
     /// The options in force, as a JSON object.
     pub options: String,
     pub snapshots: Vec<String>,
     pub source_rows: Option<u64>,
     pub target_rows: Option<u64>,
+    /// A filter left no row on either side, so nothing was compared.
+    pub selected_nothing: bool,
     pub differences: Vec<Difference>,
     /// There were more differences than were kept here.
     pub more_differences: bool,

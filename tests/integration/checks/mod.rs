@@ -1,5 +1,6 @@
 //! The checks that take more than a script. The others are in tests/slt.
 
+mod account;
 mod causes;
 mod databases;
 mod hidden_columns;

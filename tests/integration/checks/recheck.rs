@@ -1,5 +1,6 @@
 //! A table that is being replicated raises no false alarm, and a lost row still does.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -93,11 +94,50 @@ async fn only_the_row_that_was_dropped_is_reported() {
 }
 
 #[tokio::test]
-async fn a_row_that_goes_without_ever_reaching_the_target_is_noted() {
+async fn a_row_that_goes_without_ever_reaching_the_target_is_no_pass() {
     let tables = "CREATE TABLE a (v text); INSERT INTO a VALUES ('x'); CREATE TABLE b (v text)";
     let pg = Database::with(Kind::Postgres, tables).await;
     let concord = Concord::over(&[("pg", &pg)]).await;
     let verdict =
         concord.recheck_around("'pg.a', 'pg.b'", pg.execute("UPDATE a SET v = 'y'")).await;
-    assert!(verdict["notes"].contains("1 row in flight had gone from both sides"), "{verdict:?}");
+    assert_eq!((&verdict["status"], verdict.int("unsettled")), ("error", 1), "{verdict:?}");
+    assert!(verdict["notes"].contains("1 row left the source"), "{verdict:?}");
+}
+
+#[tokio::test]
+async fn a_queue_that_is_not_replicated_passes_no_check() {
+    let tables = "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY);
+        INSERT INTO a SELECT generate_series(1, 200)";
+    let pg = Database::with(Kind::Postgres, tables).await;
+    let concord = Concord::over(&[("pg", &pg)]).await;
+    let run = Arc::new(concord.session.new_run());
+    let check = "SELECT check_name, status FROM reconcile('pg.a', 'pg.b', recheck => '5 seconds')";
+    let (rows, ()) = tokio::join!(concord.run(check, run.clone()), async {
+        eventually("the check waits", async || run.progress.read().0.starts_with("waiting")).await;
+        pg.execute("UPDATE a SET id = id + 200").await;
+    });
+    let lines: Vec<_> = rows.unwrap().iter().map(|row| row.joined()).collect();
+    assert_eq!(lines, ["schema|pass", "row_count|error", "content|error"]);
+}
+
+#[tokio::test]
+async fn a_cell_that_is_wrong_for_good_fails_however_busy_its_row() {
+    let tables =
+        "CREATE TABLE a (id int PRIMARY KEY, hits int, owner text); CREATE TABLE b (LIKE a);
+        INSERT INTO a VALUES (1, 1, 'Ada'); INSERT INTO b VALUES (1, 0, 'Bo')";
+    let pg = Database::with(Kind::Postgres, tables).await;
+    let concord = Concord::over(&[("pg", &pg)]).await;
+    let writer = async {
+        loop {
+            pg.execute("UPDATE a SET hits = hits + 1; UPDATE b SET hits = hits + 1").await;
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let check = "SELECT * FROM reconcile_content('pg.a', 'pg.b', recheck => '500ms')";
+    tokio::select! {
+        verdict = concord.row(check) => {
+            assert_eq!((&verdict["status"], verdict.counts()), ("fail", (0, 0, 1)), "{verdict:?}");
+        }
+        () = writer => {}
+    }
 }

@@ -55,7 +55,7 @@ async fn the_exit_status_follows_from_the_checks() {
         ("WITH unused AS (SELECT recon_assert(false, 'a')) SELECT recon_assert(true, 'b')".into(), 2, "\"a\" would never"),
         ("SELECT * FROM (SELECT recon_assert(id < 9, 'id ' || id) FROM db.s) s".into(), 0, "holds"),
         (format!("{pass}; SELECT 'fail' AS \"STATUS\""), 1, "1 failed"),
-        (format!("{pass}; SELECT recon_assert(false, 'off') FROM db.s WHERE 1 = 0"), 0, "3 checks"),
+        (format!("{pass}; SELECT recon_assert(false, 'off') FROM db.s WHERE 1 = 0"), 0, "3 passed, 1 skipped"),
         (format!("SELECT * FROM {cut}"), 2, "max_diffs cut"),
         (format!("SELECT recon_assert(count(*) = 0, 'none') FROM {cut}"), 2, "max_diffs cut"),
         (format!("SELECT CASE count(*) WHEN 0 THEN 'pass' END AS status FROM {cut}"), 2, "max_diffs cut"),
@@ -81,10 +81,13 @@ async fn a_script_that_checked_nothing_exits_2() {
 }
 
 #[tokio::test]
-async fn a_check_whose_status_is_left_out_gets_a_notice() {
+async fn a_check_whose_status_is_left_out_is_listed_as_skipped() {
     let script = "SELECT summary FROM reconcile('db.s', 'db.t'); RECONCILE db.s WITH db.same";
     let output = check(script, &[]).await.exits(0);
-    assert_contains(&output.stderr, &["statement 2 ran a check but gave no status"]);
+    assert_contains(
+        &output.stdout,
+        &["statement 2\n", "it gives no status", "3 passed, 1 skipped"],
+    );
 }
 
 #[tokio::test]

@@ -32,7 +32,7 @@ async fn the_report_goes_from_the_verdict_to_the_rows() {
     let report = squeezed(&output.stdout);
     let parts = [
         "✗ FAIL source.orders → target.orders",
-        "2 rows missing, 1 extra, 3 changed.",
+        "2 rows missing, 1 extra and 3 changed, of 2,000.",
         "\nFindings\n",
         "became NULL",
         "\nSchema differences\n",
@@ -270,7 +270,7 @@ async fn two_databases_or_schemas_get_an_overview() {
     assert_eq!(states(&diff_json(&schemas, &[], 1).await), [4, 2, 2, 0, 0]);
 
     let passing = ["--ignore-tables", "orders,broken", "--unmatched-tables", "skip"];
-    assert_eq!(states(&diff_json(&urls, &passing, 0).await), [2, 1, 0, 0, 1]);
+    assert_eq!(states(&diff_json(&urls, &passing, 0).await), [4, 1, 0, 0, 3]);
     // Only one of these tables has the filter's column.
     let failing = ["--tables", "same,orders", "--filter", "code <> ''"];
     assert_eq!(states(&diff_json(&urls, &failing, 2).await), [2, 0, 1, 1, 0]);

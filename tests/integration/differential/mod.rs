@@ -77,7 +77,12 @@ async fn try_cases(
             let columns = "status, source_rows, target_rows, missing, extra, changed";
             format!("SELECT {columns} FROM reconcile_content({source}, {target}, {arguments})")
         };
-        let status = if missing + extra + changed == 0 { "pass" } else { "fail" };
+        let status_of = |rows: [usize; 2], differences: usize| match differences {
+            0 if rows == [0; 2] && options.filter.is_some() => "skipped",
+            0 => "pass",
+            _ => "fail",
+        };
+        let status = status_of(rows, missing + extra + changed);
         let verdict = format!("{status}|{}|{}|{missing}|{extra}|{changed}", rows[0], rows[1]);
         expect(client, &content(&source, &target, &arguments), &[verdict]).await?;
         match case {
@@ -88,7 +93,7 @@ async fn try_cases(
             }
             1 => {
                 let arguments = options.sql(trial.tables[0].place == Place::Mongo);
-                let itself = format!("pass|{0}|{0}|0|0|0", rows[0]);
+                let itself = format!("{}|{1}|{1}|0|0|0", status_of([rows[0]; 2], 0), rows[0]);
                 expect(client, &content(&source, &source, &arguments), &[itself]).await?;
             }
             2 => {

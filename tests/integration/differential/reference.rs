@@ -121,5 +121,13 @@ fn is_equal(trial: &Trial, options: &Options, at: usize, values: [&Datum; 2]) ->
             _ => false,
         }
     };
-    options.profile != "strict" && (is_excused(0) || is_excused(1))
+    let shortest = |side: usize| match (values[side], storages[side]) {
+        (Datum::Float(bits), Storage::Single) => Some((f64::from_bits(*bits) as f32).to_string()),
+        (Datum::Float(bits), _) => Some(f64::from_bits(*bits).to_string()),
+        _ => None,
+    };
+    let is_spelled_alike =
+        options.profile != "strict" && shortest(0).is_some() && shortest(0) == shortest(1);
+    let allows_rounding = options.allow_rounding || options.profile == "relaxed";
+    is_spelled_alike || (allows_rounding && (is_excused(0) || is_excused(1)))
 }

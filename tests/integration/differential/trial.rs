@@ -26,6 +26,7 @@ pub struct Options {
     /// Columns in which five hundredths are no difference.
     pub tolerant: Vec<usize>,
     pub time_precision: Option<u32>,
+    pub allow_rounding: bool,
     pub ignored: Vec<usize>,
     /// Only the rows in which column 0 is above this count.
     pub filter: Option<i128>,
@@ -169,6 +170,7 @@ impl Trial {
             ..Options::default()
         };
         options.profile = profiles.choose(rng).unwrap();
+        options.allow_rounding = is_unique && rng.random_bool(0.4);
         let is_typed = self.tables.iter().all(|table| table.place.is_typed());
         options.time_precision =
             (is_unique && is_typed && rng.random_bool(0.15)).then(|| rng.random_range(0..6));
@@ -211,6 +213,7 @@ impl Options {
             .chain(has_mongo.then(|| "'_id'".into()));
         all.push(format!("ignore_columns => [{}]", ignored.collect::<Vec<_>>().join(", ")));
         all.extend(self.time_precision.map(|digits| format!("time_precision => {digits}")));
+        all.extend(self.allow_rounding.then(|| "allow_rounding => true".into()));
         all.extend(self.filter.map(|least| format!("filter => 'c0 > {least}'")));
         [all, self.others.clone()].concat().join(", ")
     }

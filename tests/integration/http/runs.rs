@@ -11,12 +11,14 @@ const SLEEPERS: &str =
 #[tokio::test]
 async fn each_diff_answers_as_sql_does_and_is_in_the_history() {
     let api = Api::start("").await;
-    let diff = api.sql("SELECT * FROM reconcile_diff('shop.orders', 'dw.orders')").await;
+    let columns = "kind row_key column_name source_value target_value cause hint";
+    let listed = columns.replace(' ', ", ");
+    let diff =
+        api.sql(&format!("SELECT {listed} FROM reconcile_diff('shop.orders', 'dw.orders')")).await;
     let mut runs = Vec::new();
     for mode in ["row-level", "column-level", "deep"] {
         let run = api.run(mode, request("orders", json!({ "primary_keys": ["id"] }))).await;
         assert_eq!(pick(&run, COUNTS), json!(["fail", 106, 100, 1, 5, 3000, 2901]));
-        let columns = "kind row_key column_name source_value target_value cause hint";
         assert_eq!(items(&run["diffs"]).map(|each| pick(each, columns)).collect::<Value>(), diff);
         assert_eq!(pick(&run, "mode truncated"), json!([mode, false]));
         assert_eq!(api.ended(&run["run_id"]).await, run);

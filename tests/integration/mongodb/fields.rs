@@ -127,7 +127,8 @@ async fn empty_collections_and_views_are_tables() {
     assert_eq!(concord.lines("SELECT count(*), count(_id) FROM m.empty").await, ["0|0"]);
     let row = concord.row("SELECT * FROM reconcile_content('m.t', 'm.empty')").await;
     assert_eq!(row.counts(), (1500, 0, 0));
-    let none = "SELECT status FROM reconcile('m.t', 'm.empty', source_filter => 'n < 0')";
+    let none =
+        "SELECT status FROM reconcile('m.t', 'm.empty', source_filter => 'n < 0', min_rows => 0)";
     assert_eq!(concord.lines(none).await, ["pass"; 3]);
     let row = concord.row("SELECT * FROM reconcile_content('m.t', 'm.most')").await;
     assert_eq!(row.counts(), (100, 0, 0));

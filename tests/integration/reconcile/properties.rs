@@ -273,7 +273,12 @@ impl Trial {
             let row = concord.row(&sql).await;
             assert_eq!(row.counts(), counts, "{sql}\n{row:?}\n{found:?}");
             assert_eq!((row.int("source_rows"), row.int("target_rows")), sizes, "{sql}");
-            assert_eq!(&row["status"], if found.is_empty() { "pass" } else { "fail" }, "{sql}");
+            let status = match found.is_empty() {
+                true if self.filtered && sizes == (0, 0) => "skipped",
+                true => "pass",
+                false => "fail",
+            };
+            assert_eq!(&row["status"], status, "{sql}");
             assert!(row.int("changed_upper_bound") >= counts.2, "{sql}\n{row:?}");
             assert_eq!(&row["severity"] == "identical", found.is_empty(), "{sql}\n{row:?}");
         }

@@ -176,23 +176,30 @@ async fn metrics_and_plain_queries_are_pushed_down(pairing: Pairing) {
 async fn columns_of_different_types_are_compared_by_their_rule(pairing: Pairing) {
     let uuid = "0a1b2c3d-0000-4000-8000-00000000beef";
     let (braced, broken) = (format!("{{{}}}", uuid.to_uppercase()), format!("{uuid}\n"));
+    const ROUNDING: &str = ", allow_rounding => true";
     type Case<'a> = (Column, &'a str, &'a [(&'a str, &'a str)], (&'a str, &'a str));
     let cases: [Case<'_>; 8] = [
         (
             ["v", "numeric(12,2)", "FLOAT", "DOUBLE"],
-            "",
+            ROUNDING,
             &[("0.10", "0.1"), ("0.13", "0.125"), ("2.68", "2.675"), ("0", "-0")],
             ("0.12", "0.1251"),
         ),
         (
             ["v", "numeric", "FLOAT", "DOUBLE"],
             "",
-            &[("0.1", "0.1"), ("5", "5"), ("1e22", "1e22"), ("NaN", "NaN")],
-            ("0.3", "0.30000000000000004"),
+            &[
+                ("0.1", "0.1"),
+                ("5", "5"),
+                ("1e22", "1e22"),
+                ("NaN", "NaN"),
+                ("0.3", "0.30000000000000004"),
+            ],
+            ("0.3", "0.300000000000001"),
         ),
         (
             ["v", "numeric(12,2)", "NUMBER(38,10)", "DECIMAL(38,10)"],
-            "",
+            ROUNDING,
             &[("-0.13", "-0.125"), ("0", "-0.0000000001")],
             ("1", "1.0050000001"),
         ),
@@ -211,7 +218,7 @@ async fn columns_of_different_types_are_compared_by_their_rule(pairing: Pairing)
         (["v", "uuid", "VARCHAR", "STRING"], "", &[(uuid, uuid), (uuid, &braced)], (uuid, &broken)),
         (
             ["v", "timestamp(0)", "TIMESTAMP_NTZ(6)", "TIMESTAMP_NTZ"],
-            "",
+            ROUNDING,
             &[
                 ("2030-03-10 02:30:00", "2030-03-10 02:30:00.4"),
                 ("2030-01-01", "2029-12-31 23:59:59.7"),

@@ -9,7 +9,7 @@ pub struct BucketCounts {
     pub all: u64,
     /// Those with missing or extra rows.
     pub presence_drift: u64,
-    /// Those with changed rows only.
+    /// Those with changed or unsettled rows only.
     pub content_drift: u64,
     /// The rows in the buckets of both kinds, which is the most that could have changed.
     pub rows_at_risk: u64,
@@ -17,8 +17,8 @@ pub struct BucketCounts {
 
 impl BucketCounts {
     pub fn add(&mut self, bucket: &RowAccount) {
-        self.all += u64::from(bucket.rows != [0; 2] || bucket.differences() > 0);
-        if bucket.differences() == 0 {
+        self.all += u64::from(bucket.rows != [0; 2] || bucket.possible_differences() > 0);
+        if bucket.possible_differences() == 0 {
             return;
         }
         match bucket.missing + bucket.extra {

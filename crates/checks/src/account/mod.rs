@@ -1,7 +1,7 @@
 //! What a check found, and the verdict that follows from it.
 //!
 //! A function only gives an [`Account`]. Its status is decided here and its summary is worded here,
-//! the same way for every function. What is not settled never passes.
+//! the same way for every function. Where unsettled rows could decide the status, it is `error`.
 
 mod buckets;
 mod summary;
@@ -22,11 +22,13 @@ use crate::stats::FigurePair;
 #[derive(Debug, Clone)]
 pub enum Account {
     /// Rows that were compared one by one.
-    Rows(RowAccount, BucketCounts),
+    Rows(RowAccount, BucketCounts, Terms),
     /// Each side's rows, and by how many they are apart once excused rows are set aside.
     RowCount {
         rows: PerSide<u64>,
         apart: u64,
+        /// How much further apart they may be, for rows that are unsettled.
+        doubt: u64,
     },
     /// A rule of `reconcile_rules`, with the rows that it was tried on and those that failed it.
     Rule {
@@ -61,6 +63,8 @@ pub enum Account {
         name: String,
         lacking: Role,
     },
+    /// A table that `ignore_tables` leaves out.
+    IgnoredTable,
     DisabledPair(String),
     /// Two tables that could not be set up for a check.
     InvalidPair(Error),
@@ -73,15 +77,32 @@ pub enum Account {
     },
 }
 
+/// The terms on which rows were compared.
+#[derive(Debug, Clone, Default)]
+pub struct Terms {
+    /// Some rows, columns or differences were left out of the comparison, and are in no count.
+    pub leaves_out: bool,
+    /// Each column that has a tolerance, such as "amount within 0.01".
+    pub tolerances: Vec<String>,
+}
+
 /// How the values of one column compare.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ColumnClass {
     Equal,
+    /// Equal under a rule that overlooks some differences.
+    Tolerated,
     Different,
     /// The sides have different numbers of rows.
     DifferentRowCounts,
     /// Its hashes differ, and its rule could not be applied.
     Unsettled,
+}
+
+impl ColumnClass {
+    fn matches(self) -> bool {
+        matches!(self, Self::Equal | Self::Tolerated)
+    }
 }
 
 impl Account {
@@ -91,19 +112,19 @@ impl Account {
         let unless_skipped = |choice, status| {
             if choice == Some(FailOrSkip::Skip) { Status::Skipped } else { status }
         };
-        match self {
-            Self::Rows(rows, _) => {
-                // Each unsettled row may be a difference or not. The verdict must hold either way.
-                let passes = |count| threshold.passes_count(count, rows.rows[SOURCE]);
-                let most = rows.differences();
-                let mut others = (most - rows.unsettled..most).map(passes);
-                if others.all(|other| other == passes(most)) {
-                    decided(passes(most))
-                } else {
-                    Status::Error
-                }
+        // Each unsettled row may be a difference or not. The verdict must hold either way.
+        let either_way = |certain: u64, unsettled: u64, source_rows| {
+            let passes = |count| threshold.passes_count(count, source_rows);
+            match (certain..=certain + unsettled).all(|count| passes(count) == passes(certain)) {
+                true => decided(passes(certain)),
+                false => Status::Error,
             }
-            Self::RowCount { rows, apart } => decided(threshold.passes_count(*apart, rows[SOURCE])),
+        };
+        match self {
+            Self::Rows(rows, ..) => {
+                either_way(rows.differences(), rows.unsettled, rows.rows[SOURCE])
+            }
+            Self::RowCount { rows, apart, doubt } => either_way(*apart, *doubt, rows[SOURCE]),
             Self::Rule { failed, source_rows, .. } => {
                 decided(threshold.passes_count(*failed, *source_rows))
             }
@@ -114,7 +135,7 @@ impl Account {
             Self::ColumnValues { class: ColumnClass::Unsettled, .. } | Self::Failed(_) => {
                 Status::Error
             }
-            Self::ColumnValues { class, .. } => decided(*class == ColumnClass::Equal),
+            Self::ColumnValues { class, .. } => decided(class.matches()),
             Self::ColumnTypes { are_alike, .. } => decided(*are_alike),
             Self::LoneColumn { .. } => Status::Fail,
             Self::LoneTable { .. } => unless_skipped(options.get(UNMATCHED_TABLES), Status::Fail),
@@ -125,7 +146,7 @@ impl Account {
                 }
                 _ => unless_skipped(options.get(INVALID_PAIRS), Status::Error),
             },
-            Self::WithheldFigure | Self::DisabledPair(_) => Status::Skipped,
+            Self::WithheldFigure | Self::IgnoredTable | Self::DisabledPair(_) => Status::Skipped,
             Self::Parts { parts, .. } => {
                 parts.iter().map(Verdict::status).max().unwrap_or(Status::Error)
             }
@@ -135,10 +156,10 @@ impl Account {
     /// The column `differences`. `None` where nothing was compared.
     pub fn differences(&self) -> Option<u64> {
         match self {
-            Self::Rows(rows, _) => Some(rows.differences()),
+            Self::Rows(rows, ..) => Some(rows.differences()),
             Self::RowCount { apart: count, .. } | Self::Rule { failed: count, .. } => Some(*count),
             Self::Figure { figures, .. } => Some(figures.differences()),
-            Self::ColumnValues { class, .. } => Some((*class != ColumnClass::Equal).into()),
+            Self::ColumnValues { class, .. } => Some((!class.matches()).into()),
             Self::ColumnTypes { are_alike, .. } => Some((!are_alike).into()),
             Self::LoneColumn { .. } => Some(1),
             Self::Parts { parts, .. } => {
@@ -146,6 +167,7 @@ impl Account {
             }
             Self::WithheldFigure
             | Self::LoneTable { .. }
+            | Self::IgnoredTable
             | Self::DisabledPair(_)
             | Self::InvalidPair(_)
             | Self::Failed(_) => None,

@@ -3,7 +3,7 @@
 use concord_canon::{SOURCE, TARGET};
 use concord_report::{RowAccount, Status};
 
-use super::{Account, BucketCounts, ColumnClass, Verdict};
+use super::{Account, BucketCounts, ColumnClass, Terms, Verdict};
 use crate::note::Note;
 use crate::stats::FigurePair;
 use crate::text::{counted, grouped};
@@ -13,7 +13,7 @@ const MAX_NAMED_FAILURES: usize = 5;
 impl Account {
     pub fn summary(&self) -> String {
         match self {
-            Self::Rows(rows, buckets) => of_rows(rows, buckets),
+            Self::Rows(rows, buckets, terms) => of_rows(rows, terms) + &of_buckets(buckets),
             Self::RowCount { rows: [source, target], .. } if source == target => {
                 format!("Both sides have {}.", counted(*source, "row"))
             }
@@ -34,6 +34,7 @@ impl Account {
             Self::WithheldFigure => "It needs values, which egress = 'hashes' refuses.".into(),
             Self::ColumnValues { name, class } => match class {
                 ColumnClass::Equal => format!("{name} holds the same values."),
+                ColumnClass::Tolerated => format!("{name} matches under the options in force."),
                 ColumnClass::Different => format!("{name} differs."),
                 ColumnClass::DifferentRowCounts => {
                     format!("{name} differs, as the number of rows does.")
@@ -50,6 +51,7 @@ impl Account {
             }
             Self::LoneColumn { name, lacking } => format!("{name} is not in the {lacking}."),
             Self::LoneTable { name, lacking } => format!("The {lacking} has no table for {name}."),
+            Self::IgnoredTable => "It is left out by ignore_tables.".into(),
             Self::DisabledPair(name) => format!("Pair \"{name}\" is disabled."),
             Self::InvalidPair(error) | Self::Failed(error) => error.message.clone(),
             Self::Parts { noun, parts } => of_parts(noun, parts),
@@ -59,8 +61,9 @@ impl Account {
     /// The notes that follow from the account alone.
     pub(super) fn notes(&self) -> Vec<Note> {
         match self {
-            Self::Rows(rows, _) if rows.unsettled > 0 => vec![Note::RowsInDoubt],
-            Self::RowCount { rows, apart } if *apart != rows[SOURCE].abs_diff(rows[TARGET]) => {
+            Self::RowCount { rows, apart, doubt: 0 }
+                if *apart != rows[SOURCE].abs_diff(rows[TARGET]) =>
+            {
                 vec![Note::ExcusedRowsNotCounted]
             }
             Self::InvalidPair(error) | Self::Failed(error) => {
@@ -72,32 +75,49 @@ impl Account {
     }
 }
 
-fn of_rows(rows: &RowAccount, buckets: &BucketCounts) -> String {
-    let is_all_the_same =
-        rows.accepted + rows.in_flight == 0 && rows.rows[SOURCE] == rows.rows[TARGET];
-    let mut summary = match rows.differences() {
-        0 if is_all_the_same => format!(
-            "100% of buckets are identical; both sides hold the same {}.",
-            counted(rows.rows[SOURCE], "row")
-        ),
-        0 => "100% of buckets are identical; no row differs.".to_owned(),
+fn of_rows(rows: &RowAccount, terms: &Terms) -> String {
+    let source_rows = rows.rows[SOURCE];
+    let classes = [
+        (rows.tolerated, format!("tolerated ({})", terms.tolerances.join(", "))),
+        (rows.accepted, "accepted".into()),
+        (rows.in_flight, "in flight".into()),
+        (rows.unsettled, "unsettled".into()),
+    ];
+    let set_aside = classes.iter().filter(|(count, _)| *count > 0);
+    let set_aside: Vec<_> =
+        set_aside.map(|(count, class)| format!(" {} {class}.", counted(*count, "row"))).collect();
+    let compared = counted(source_rows, "row");
+    let lead = match rows.differences() {
+        0 if !set_aside.is_empty() => {
+            format!("No row is missing, extra or changed, of {}.", grouped(source_rows))
+        }
+        0 if terms.leaves_out || source_rows != rows.rows[TARGET] => {
+            format!("No difference in {compared}, as far as they were compared.")
+        }
+        0 => format!("Both sides hold the same {compared}."),
         _ => format!(
-            "{}% of buckets are identical; {} {} presence drift, {} content drift: {} missing, {} extra, {} changed.",
-            buckets.percent_clean(),
-            grouped(buckets.presence_drift),
-            if buckets.presence_drift == 1 { "has" } else { "have" },
-            grouped(buckets.content_drift),
+            "{} missing, {} extra and {} changed, of {}.",
             counted(rows.missing, "row"),
             grouped(rows.extra),
             grouped(rows.changed),
+            grouped(source_rows),
         ),
     };
-    let classes =
-        [(rows.accepted, "accepted"), (rows.in_flight, "in flight"), (rows.unsettled, "in doubt")];
-    for (count, class) in classes.into_iter().filter(|(count, _)| *count > 0) {
-        summary += &format!(" {} {class}.", counted(count, "difference"));
+    lead + &set_aside.concat()
+}
+
+/// Nothing, where all are clean.
+fn of_buckets(buckets: &BucketCounts) -> String {
+    if buckets.presence_drift + buckets.content_drift == 0 {
+        return String::new();
     }
-    summary
+    format!(
+        " {}% of buckets are identical; {} {} presence drift, {} content drift.",
+        buckets.percent_clean(),
+        grouped(buckets.presence_drift),
+        if buckets.presence_drift == 1 { "has" } else { "have" },
+        grouped(buckets.content_drift),
+    )
 }
 
 fn of_figures(subject: &str, figures: &FigurePair) -> String {

@@ -9,7 +9,7 @@ use crate::note::Note;
 use crate::options::{MIN_ROWS, Options};
 use crate::text::{counted, grouped, quoted_list};
 
-/// Nothing outside this module can set a status, and a verdict's can only get worse.
+/// Nothing outside this module can set a status, and no verdict can be turned into a pass.
 #[derive(Debug, Clone)]
 pub struct Verdict {
     pub account: Account,
@@ -41,6 +41,26 @@ impl Verdict {
         if !lost.is_empty() {
             self.fail(&format!("The target has no column for {}.", quoted_list(lost)));
             self.notes.push(Note::OnlyInSource(lost.to_vec()));
+        }
+    }
+
+    /// Takes back a pass that rests on no rows, because the filter selected none.
+    pub fn skip_for_no_rows(&mut self) {
+        if !self.is_bad() {
+            self.status = Status::Skipped;
+            self.summary = "The filter selects no row on either side, so nothing was compared. \
+                If that is expected, give min_rows => 0."
+                .into();
+        }
+    }
+
+    /// Whether it is a pass, or is about something that the user has chosen to leave out.
+    pub fn is_acceptable(&self) -> bool {
+        match self.account {
+            Account::IgnoredTable | Account::LoneTable { .. } | Account::InvalidPair(_) => {
+                !self.is_bad()
+            }
+            _ => self.status == Status::Pass,
         }
     }
 

@@ -19,6 +19,8 @@ pub struct Comparison {
     pub sides: PerSide<Arc<Side>>,
     pub fields: Arc<Fields>,
     pub has_window: bool,
+    /// See [`super::Bound::shares_accept_list`].
+    pub shares_accept_list: bool,
     /// Source columns that should have been compared, but have no partner.
     pub(super) lost_columns: Vec<String>,
     pub(super) notes: Vec<Note>,

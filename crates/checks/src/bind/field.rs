@@ -61,6 +61,17 @@ impl Field {
         self.mask.show(value, &self.rule.readings[role].ty)
     }
 
+    /// The two values of a changed cell. Where both sides would print theirs alike, as bytes and
+    /// the text of their digits do, they are shown in their common form.
+    pub fn show_apart(&self, values: PerSide<&Value<'_>>) -> PerSide<Shown> {
+        match Role::BOTH.map(|role| self.show(role, values[role])) {
+            [source, target] if source == target => {
+                Role::BOTH.map(|role| self.show_common(role, values[role].clone()))
+            }
+            shown => shown,
+        }
+    }
+
     /// A value in the form that both sides share.
     pub fn show_common(&self, role: Role, value: Value<'_>) -> Shown {
         let (value, ty) = self.common(role, value);
@@ -104,6 +115,7 @@ impl Field {
             Remedy::TrimAndIgnoreCase => {
                 vec![(TRIM.name, name.clone()), (IGNORE_CASE.name, name.clone())]
             }
+            Remedy::AllowRounding => vec![(ALLOW_ROUNDING.name, name.clone())],
             Remedy::Scale(factor) => {
                 let [source, target] = &self.in_mapping;
                 let factor = number::from_big(factor);
@@ -177,10 +189,23 @@ impl Fields {
 
     /// A row's key as JSON, from a value for each field. A row with no key is shown whole.
     pub fn row_key(&self, role: Role, values: &[Value<'_>]) -> Shown {
-        let shown = self.iter().zip(values).enumerate();
-        let shown = shown.filter(|(at, _)| !self.has_key || self.key.contains(at));
+        self.as_object(role, values, |field| !self.has_key || self.key.contains(&field))
+    }
+
+    /// All the values of a row, as JSON.
+    pub fn row_values(&self, role: Role, values: &[Value<'_>]) -> Shown {
+        self.as_object(role, values, |_| true)
+    }
+
+    fn as_object(
+        &self,
+        role: Role,
+        values: &[Value<'_>],
+        is_member: impl Fn(usize) -> bool,
+    ) -> Shown {
+        let members = self.iter().zip(values).enumerate().filter(|(at, _)| is_member(*at));
         Shown::object(
-            shown.map(|(_, (field, value))| (&*field.name, field.show_json(role, value.clone()))),
+            members.map(|(_, (field, value))| (&*field.name, field.show_json(role, value.clone()))),
         )
     }
 

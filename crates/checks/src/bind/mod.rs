@@ -36,6 +36,8 @@ use crate::note::Note;
 use crate::options::*;
 use crate::side::Side;
 
+const FILTERS: [OptionName; 3] = [FILTER.name, SOURCE_FILTER.name, TARGET_FILTER.name];
+
 /// Two sides with their columns paired and their filters in place. Each check takes from it a
 /// [`Comparison`] of the columns that it needs.
 pub struct Bound {
@@ -48,6 +50,8 @@ pub struct Bound {
     pub window: Option<Window>,
     /// The names in each side's filters.
     pub filtered_on: PerSide<Vec<String>>,
+    /// Its accept list is that of a whole database, so each row of it must name its tables.
+    pub shares_accept_list: bool,
     notes: Vec<Note>,
 }
 
@@ -85,6 +89,7 @@ impl Bound {
         large_objects::read_by_content(&mut sides, &columns, &key);
         let notes = sides.iter().flat_map(|side| side.notes.clone()).chain(guessed);
         let notes = notes.chain(key.note.clone()).chain(window.as_ref().map(Window::note));
+        let notes = notes.chain(are_one_table(&sides, &options).then_some(Note::OneTable));
         Ok(Self {
             cx: Arc::clone(cx),
             notes: notes.collect(),
@@ -95,7 +100,21 @@ impl Bound {
             key,
             window,
             filtered_on,
+            shares_accept_list: false,
         })
+    }
+
+    pub fn add_note(&mut self, note: Note) {
+        self.notes.push(note);
+    }
+
+    /// Whether a filter has left no row on either side, and the user has not said that it may. A
+    /// window may well be empty.
+    pub fn selected_nothing(&self, rows: Option<PerSide<u64>>) -> bool {
+        rows == Some([0; 2])
+            && FILTERS.iter().any(|filter| self.options.is_given(*filter))
+            && self.window.is_none()
+            && !self.options.has(MIN_ROWS)
     }
 
     pub fn labels(&self) -> PerSide<Option<&str>> {
@@ -117,6 +136,13 @@ impl Bound {
             false => (0..self.columns.pairs.len()).collect(),
         };
         pairs.retain(|pair| !self.columns.pairs[*pair].ignored);
+        // The check would be of the keys alone.
+        if pairs.is_empty() && self.options.has(COLUMNS) {
+            return Err(error!(
+                InvalidArgument,
+                "ignore_columns leaves out all that columns names"
+            ));
+        }
         Ok(pairs)
     }
 
@@ -205,6 +231,7 @@ impl Bound {
             notes: [self.notes.clone(), rule_notes(&fields)].concat(),
             fields: Arc::new(Fields::new(fields, positions(key), positions(&groups))),
             has_window: self.window.is_some(),
+            shares_accept_list: self.shares_accept_list,
             lost_columns: Vec::new(),
         })
     }
@@ -235,6 +262,8 @@ impl Bound {
             check_name: check.into(),
             source_table: self.sides[SOURCE].label.clone(),
             target_table: self.sides[TARGET].label.clone(),
+            locations: self.sides.each_ref().map(|side| side.locations()),
+            selected_nothing: self.selected_nothing(coverage.rows),
             options: self.options.to_json(),
             snapshots: coverage.snapshots.clone(),
             source_rows: coverage.rows.map(|rows| rows[SOURCE]),
@@ -243,6 +272,18 @@ impl Bound {
             ..seen
         });
     }
+}
+
+/// Whether both sides are the same rows of the same table, which cannot differ.
+fn are_one_table(sides: &PerSide<Side>, options: &Options) -> bool {
+    let tells_apart = [SOURCE_FILTER.name, TARGET_FILTER.name, MAPPING.name];
+    let [source, target] = sides.each_ref().map(|side| {
+        let tables = side.parts.iter().map(|part| Some(&part.table()?.entry));
+        (side.locations(), tables.collect::<Option<Vec<_>>>())
+    });
+    let is_same =
+        sides[SOURCE].label == sides[TARGET].label || (source.1.is_some() && source == target);
+    is_same && !tells_apart.iter().any(|option| options.is_given(*option))
 }
 
 /// Adds the user's filters to each part of a side, and gives the names in them.

@@ -69,10 +69,11 @@ impl Policies {
             time_digits: options.get(TIME_PRECISION).map(|digits| digits as u8),
             ..Policy::default()
         };
-        let flags: [(_, Flag); 3] = [
+        let flags: [(_, Flag); 4] = [
             (IGNORE_CASE, |policy| &mut policy.ignore_case),
             (TRIM, |policy| &mut policy.trim),
             (EMPTY_IS_NULL, |policy| &mut policy.empty_is_null),
+            (ALLOW_ROUNDING, |policy| &mut policy.allow_rounding),
         ];
         for (option, flag) in flags {
             let option_name = option.name;
@@ -152,6 +153,9 @@ impl Policies {
         if purpose == Use::Key && named.tolerance.is_some() {
             return Err(error!(InvalidArgument, "a key or group column cannot have a tolerance"));
         }
+        if purpose == Use::Key && named.allow_rounding.is_some() {
+            return Err(error!(InvalidArgument, "a key or group column cannot allow rounding"));
+        }
         let general = match purpose {
             Use::Key => Policy { profile: Profile::Strict, ..Policy::default() },
             _ => self.general.clone(),
@@ -160,6 +164,7 @@ impl Policies {
             ignore_case: named.ignore_case.or(general.ignore_case),
             trim: named.trim.or(general.trim),
             empty_is_null: named.empty_is_null.or(general.empty_is_null),
+            allow_rounding: named.allow_rounding.or(general.allow_rounding),
             tolerance: named.tolerance,
             compare_as: named.compare_as,
             ..general

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use concord_canon::SOURCE;
-use concord_error::{Context, Result, error};
+use concord_canon::{Role, SOURCE};
+use concord_error::{Context, Error, Result, error};
 use concord_federation::{Disclosure, files};
 use futures::TryStreamExt;
 
@@ -11,6 +11,9 @@ use crate::bind::Comparison;
 use crate::diff::AcceptList;
 use crate::options::{ACCEPT, Options};
 use crate::side::{Opener, PinnedSide, RowRequest, Side, cells_of};
+
+/// The columns that bind a row of the list more closely, where it fills them in.
+const BINDING_COLUMNS: [&str; 3] = ["row_values", "source_table", "target_table"];
 
 pub async fn load(comparison: &Comparison) -> Result<Option<AcceptList>> {
     let Some(name) = comparison.options.get(ACCEPT) else { return Ok(None) };
@@ -25,7 +28,9 @@ pub async fn load(comparison: &Comparison) -> Result<Option<AcceptList>> {
                 .with_hint("It needs the columns of reconcile_diff.")
         })
     };
-    let columns = AcceptList::COLUMNS.into_iter().map(find).collect::<Result<Vec<_>>>()?;
+    let required = AcceptList::COLUMNS.into_iter().map(|column| find(column).map(Some));
+    let binding = BINDING_COLUMNS.into_iter().map(|column| list.find_column(column));
+    let columns = required.chain(binding).collect::<Result<Vec<_>>>()?;
     // The list is read as if it were a side, but an error must not call it one.
     let as_the_list = |context| match context {
         Context::Side { .. } => Context::Other(format!("accept \"{}\"", list.label)),
@@ -35,11 +40,13 @@ pub async fn load(comparison: &Comparison) -> Result<Option<AcceptList>> {
     read.map_err(|error| error.map_contexts(|all| all.into_iter().map(as_the_list).collect()))
 }
 
+/// `places` has the position in the list of each column that it must or may have.
 async fn read(
     comparison: &Comparison,
     list: &Arc<Side>,
-    columns: Vec<usize>,
+    places: Vec<Option<usize>>,
 ) -> Result<AcceptList> {
+    let columns: Vec<_> = places.iter().flatten().copied().collect();
     let source_value = list.column(columns[3]);
     let mut accepted = AcceptList::new(&comparison.fields, source_value.ty.empty_is_null);
     let mut pinned = PinnedSide::pin(&comparison.cx, list).await?;
@@ -48,14 +55,31 @@ async fn read(
         while let Some(batch) = batches.try_next().await? {
             let cells = cells_of(&batch)?;
             for row in 0..batch.num_rows() {
-                accepted.add(std::array::from_fn(|at| {
-                    let ty = &table.part.column(columns[at]).ty;
+                let mut cells = cells.iter();
+                let [entry @ .., source_table, target_table]: [_; 8] = std::array::from_fn(|at| {
+                    let ty = &table.part.column(places[at]?).ty;
                     #[expect(clippy::disallowed_methods, reason = "it is matched, and never shown")]
-                    cells[at].value(row, ty).display(ty)
-                }));
+                    cells.next()?.value(row, ty).display(ty)
+                });
+                let tables =
+                    [source_table, target_table].map(|name| name.filter(|name| !name.is_empty()));
+                let is_about = |role: Role| {
+                    tables[role].as_ref().is_none_or(|name| *name == comparison.sides[role].label)
+                };
+                match (Role::BOTH.into_iter().all(is_about), comparison.shares_accept_list) {
+                    (_, true) if tables == [None, None] => return Err(names_no_table()),
+                    (true, _) => accepted.add(entry),
+                    (false, false) => accepted.add_foreign(),
+                    (false, true) => {}
+                }
             }
         }
     }
     pinned.release().await;
     Ok(accepted)
+}
+
+fn names_no_table() -> Error {
+    error!(InvalidArgument, "accept: a row of the list names no table, so it would excuse a row of any")
+        .with_hint("Fill in source_table and target_table, as reconcile_diff does, or give the list to a saved pair.")
 }

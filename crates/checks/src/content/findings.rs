@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use concord_canon::{Cause, Form, Remedy, Role, calendar};
+use concord_canon::{Cause, Form, Remedy, Role, SOURCE, calendar};
 use concord_report::Finding;
 
 use super::Content;
@@ -21,6 +21,8 @@ pub struct Findings {
     changed: BTreeMap<(String, Cause), (usize, Forms)>,
     /// By side, and by whether they are copies of a key that the other side has.
     alone: BTreeMap<(Role, bool), LoneRows>,
+    /// The changed rows that have been taken in.
+    changed_rows: u64,
 }
 
 /// The forms that one cause takes in one column, by their phrase. `None` stands for all of them.
@@ -45,6 +47,7 @@ impl Findings {
     /// Takes in a difference, and gives it back as it may be shown.
     pub fn add(&mut self, fields: &Fields, difference: &RowDifference) -> Described {
         let described = difference.describe(fields);
+        self.changed_rows += u64::from(described.kind == DifferenceKind::Changed);
         for change in &described.changes {
             let diagnosis = &change.diagnosis;
             let name = fields[change.field].name.clone();
@@ -89,6 +92,22 @@ impl Findings {
 
     /// The findings, the largest first.
     pub fn finish(self, content: &Content) -> Vec<Finding> {
+        let mut changed_cells = BTreeMap::<usize, u64>::new();
+        for (field, forms) in self.changed.values() {
+            *changed_cells.entry(*field).or_default() +=
+                forms.values().map(|cells| cells.rows).sum::<u64>();
+        }
+        let total = content.diff.total();
+        let paired = total.rows[SOURCE].saturating_sub(total.missing);
+        // Where only the first differences were taken in, they stand for all.
+        let in_all = |rows: u64| {
+            u128::from(rows) * u128::from(total.changed) / u128::from(self.changed_rows.max(1))
+        };
+        // A remedy that converts a column must mend more of its cells than it could break.
+        let helps = |remedy: &Remedy, field: usize, rows: u64| {
+            !remedy.breaks_equal_values()
+                || in_all(rows) + in_all(changed_cells[&field]) > paired.into()
+        };
         let mut findings = Vec::new();
         for ((role, is_duplicate), lone) in self.alone {
             let kind = DifferenceKind::only_in(role).name();
@@ -124,7 +143,9 @@ impl Findings {
                     cause: Some(cause.name().into()),
                     row_count: rows,
                     example,
-                    hint: remedy.map(|remedy| content.comparison.fields[field].hint(&remedy)),
+                    hint: remedy
+                        .filter(|remedy| helps(remedy, field, rows))
+                        .map(|remedy| content.comparison.fields[field].hint(&remedy)),
                 });
             }
         }

@@ -8,12 +8,13 @@ use concord_report::Difference;
 use super::RowDifference;
 use crate::bind::Fields;
 
-/// A cell for each of [`AcceptList::COLUMNS`].
-type Entry = [Option<String>; 5];
+/// A cell for each of [`AcceptList::COLUMNS`], and then `row_values`.
+type Entry = [Option<String>; 6];
 
 pub struct AcceptList {
     /// Each with the number of differences that it may still excuse.
     entries: HashMap<Entry, u64>,
+    foreign: u64,
     /// The list is a text file, in which `''` cannot be told from NULL.
     empty_is_null: bool,
     /// Without masks: `***` in the list would excuse any value.
@@ -25,38 +26,53 @@ impl AcceptList {
         ["kind", "row_key", "column_name", "source_value", "target_value"];
 
     pub fn new(fields: &Fields, empty_is_null: bool) -> Self {
-        Self { entries: HashMap::new(), empty_is_null, fields: fields.unmasked() }
+        Self { entries: HashMap::new(), foreign: 0, empty_is_null, fields: fields.unmasked() }
     }
 
     pub fn add(&mut self, entry: Entry) {
         *self.entries.entry(self.normalized(entry)).or_default() += 1;
     }
 
-    fn normalized(&self, [kind, row_key, column, source, target]: Entry) -> Entry {
-        let canonical =
-            |key: String| Some(Value::parse(key.into(), Kind::Json).text()?.into_owned());
-        [kind, row_key.and_then(canonical), column, source, target]
+    fn normalized(&self, [kind, row_key, column, source, target, row]: Entry) -> Entry {
+        let canonical = |json: String| {
+            let json = Some(json).filter(|json| !json.is_empty())?;
+            Some(Value::parse(json.into(), Kind::Json).text()?.into_owned())
+        };
+        [kind, row_key.and_then(canonical), column, source, target, row.and_then(canonical)]
             .map(|text| text.filter(|text| !(self.empty_is_null && text.is_empty())))
     }
 
     /// Takes the cells that are listed out of a difference. `true` if that is all of it.
     pub(super) fn excuse(&mut self, difference: &mut RowDifference) -> bool {
         let entries = difference.describe(&self.fields).entries(&self.fields);
-        let is_open: Vec<_> = entries.into_iter().map(|entry| !self.take(entry)).collect();
+        let row_values = difference.lone_row(&self.fields).into_text();
+        let is_open: Vec<_> =
+            entries.into_iter().map(|entry| !self.take(entry, &row_values)).collect();
         let mut each = is_open.iter();
         difference.changed.retain(|_| each.next() == Some(&true));
         !is_open.contains(&true)
     }
 
-    /// Uses up the entry for a difference, if there is one.
-    fn take(&mut self, difference: Difference) -> bool {
+    /// Uses up the entry for a difference: one with just these `row_values`, or else one with none.
+    fn take(&mut self, difference: Difference, row_values: &Option<String>) -> bool {
         let Difference { kind, row_key, column_name, source_value, target_value, .. } = difference;
-        let entry = self.normalized([kind, row_key, column_name, source_value, target_value]);
+        let row_values = row_values.clone();
+        let mut entry =
+            self.normalized([kind, row_key, column_name, source_value, target_value, row_values]);
+        if self.entries.get(&entry).is_none_or(|left| *left == 0) {
+            let [.., row_values] = &mut entry;
+            *row_values = None;
+        }
         let left = self.entries.get_mut(&entry).filter(|left| **left > 0);
         left.map(|left| *left -= 1).is_some()
     }
 
+    /// Counts a row that is for other tables, and so will not be used.
+    pub fn add_foreign(&mut self) {
+        self.foreign += 1;
+    }
+
     pub(super) fn unused(&self) -> u64 {
-        self.entries.values().sum()
+        self.foreign + self.entries.values().sum::<u64>()
     }
 }

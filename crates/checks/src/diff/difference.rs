@@ -82,6 +82,12 @@ impl RowDifference {
         Role::BOTH.into_iter().find_map(|role| Some((role, self.rows[role].as_ref()?)))
     }
 
+    /// The whole of a missing or extra row, as JSON. NULL for a changed one.
+    pub fn lone_row(&self, fields: &Fields) -> Shown {
+        let row = self.row().filter(|_| self.kind() != DifferenceKind::Changed);
+        row.map(|(role, row)| fields.row_values(role, &row.values)).unwrap_or_default()
+    }
+
     /// What can be said without a value beyond the key.
     pub fn outline(&self, fields: &Fields) -> Described {
         let kind = self.kind();
@@ -106,11 +112,7 @@ impl RowDifference {
                 // Lengths and factors tell something of the values.
                 diagnosis = Diagnosis { phrase: "differs".into(), remedy: None, ..diagnosis };
             }
-            Change {
-                field: at,
-                values: Role::BOTH.map(|role| field.show(role, values[role])),
-                diagnosis,
-            }
+            Change { field: at, values: field.show_apart(values), diagnosis }
         };
         Described { changes: self.changed.iter().map(change).collect(), ..self.outline(fields) }
     }
@@ -129,13 +131,15 @@ impl Described {
             return vec![of_row];
         }
         let of_cell = |Change { field, values, diagnosis }| {
+            // One cell cannot tell whether such a remedy would do more good than harm.
+            let remedy = diagnosis.remedy.filter(|remedy| !remedy.breaks_equal_values());
             let [source_value, target_value] = values.map(Shown::into_text);
             Difference {
                 column_name: Some(fields[field].name.clone()),
                 source_value,
                 target_value,
                 cause: Some(diagnosis.cause.name().into()),
-                hint: diagnosis.remedy.map(|remedy| fields[field].hint(&remedy).to_string()),
+                hint: remedy.map(|remedy| fields[field].hint(&remedy).to_string()),
                 ..of_row.clone()
             }
         };

@@ -16,6 +16,7 @@ mod audit;
 mod buckets;
 mod difference;
 mod drill;
+mod recheck;
 mod scan;
 mod second_look;
 #[cfg(test)]
@@ -95,11 +96,14 @@ pub struct Diff {
     pub accept_list: Option<AcceptList>,
     /// For each range, the rows that have been read by their values and not yet compared.
     to_confirm: VecDeque<PerSide<Sorted>>,
+    /// Differences that `recheck` has found in rows that never stood still.
+    in_busy_rows: Vec<RowDifference>,
     /// They are held against the accounts when those are complete.
     audits: Vec<Audit>,
     /// The accepted rows of each side that have no partner.
     accepted_alone: PerSide<u64>,
-    /// Rows were read a second time, so the accounts are not of one moment.
+    /// Keys were read again, outside the window or later. The accounts then hold other rows than
+    /// the scan did, so they need not balance nor match an audit's counts.
     has_looked_again: bool,
 }
 
@@ -116,6 +120,7 @@ impl Diff {
             first_rows: PerSide::default(),
             accept_list: None,
             to_confirm: VecDeque::new(),
+            in_busy_rows: Vec::new(),
             audits: Vec::new(),
             accepted_alone: [0; 2],
             has_looked_again: false,
@@ -156,7 +161,7 @@ impl Diff {
         let mut selection =
             Selection { values_follow, ..Selection::new(Rows::Buckets(differing.clone())) };
         let mut drill = Drill::run(&plan, sides.reader(), selection.clone()).await?;
-        self.hold_drill_to_scan(sides, &differing, &scan, &drill)?;
+        self.verify_drill_and_recount(sides, &differing, &scan, &drill)?;
 
         let mut triage = Triage::new(&plan);
         for key in self.look_again(sides, &mut drill, &mut selection, &mut triage).await? {
@@ -171,7 +176,7 @@ impl Diff {
 
     /// The rows that the drill found must be the rows that the scan summed. On a side with no
     /// snapshot they may not be, and the later count stands.
-    fn hold_drill_to_scan(
+    fn verify_drill_and_recount(
         &mut self,
         sides: &dyn Snapshot,
         differing: &HashSet<BucketId>,
@@ -225,11 +230,11 @@ impl Diff {
             keys.retain(KeyRows::differs);
         }
         let Some(wait) = plan.recheck.filter(|_| !keys.is_empty()) else { return Ok(keys) };
-        let rechecked = second_look::recheck(&plan, sides, keys, selection, wait).await?;
-        for key in &rechecked.in_flight {
-            self.accounts.entry(key.buckets[SOURCE]).or_default().in_flight +=
-                key.unmatched[SOURCE].max(key.unmatched[TARGET]);
+        let rechecked = recheck::run(&plan, sides, keys, selection, wait).await?;
+        for (bucket, account) in rechecked.counted {
+            *self.accounts.entry(bucket).or_default() += account;
         }
+        self.in_busy_rows.extend(rechecked.in_busy_rows);
         self.notes.extend(rechecked.notes);
         Ok(rechecked.differing)
     }
@@ -254,6 +259,10 @@ impl Diff {
             return Ok(());
         };
         plan.run.progress.begin("reading the rows that differ", triaged.suspects.rows);
+        let is_in_doubt = triaged.counted.values().any(|account| account.unsettled > 0);
+        if is_in_doubt && !self.notes.contains(&Note::RowsInDoubt) {
+            self.notes.push(Note::RowsInDoubt);
+        }
         for (bucket, account) in triaged.counted {
             *self.accounts.entry(bucket).or_default() += account;
         }
@@ -290,11 +299,17 @@ impl Diff {
         while let Some(sorted) = self.to_confirm.front_mut() {
             match next_pair(sorted).await? {
                 Some(rows) => {
-                    if let Some(difference) = self.book(rows) {
+                    let (agreement, difference) = RowDifference::compare(&self.plan.fields, rows);
+                    if let Some(difference) = self.book(agreement, difference) {
                         return Ok(Some(difference));
                     }
                 }
                 None => drop(self.to_confirm.pop_front()),
+            }
+        }
+        while let Some(difference) = self.in_busy_rows.pop() {
+            if let Some(difference) = self.book(Agreement::Different, difference) {
+                return Ok(Some(difference));
             }
         }
         self.close_accounts().map(|()| None)
@@ -307,8 +322,11 @@ impl Diff {
     }
 
     /// Puts a pair of rows, or a lone row, in its class. Gives it back if it is a difference.
-    fn book(&mut self, rows: PerSide<Option<ValueRow>>) -> Option<RowDifference> {
-        let (agreement, mut difference) = RowDifference::compare(&self.plan.fields, rows);
+    fn book(
+        &mut self,
+        agreement: Agreement,
+        mut difference: RowDifference,
+    ) -> Option<RowDifference> {
         let (role, row) = difference.row()?;
         let account =
             self.accounts.entry(BucketId { group: row.group, bucket: row.bucket }).or_default();

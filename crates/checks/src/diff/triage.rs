@@ -117,33 +117,45 @@ impl<'a> Triage<'a> {
         }
     }
 
-    /// Rows of one key count as changed as far as they pair up, and then as missing or extra.
+    /// Rows of one key id pair up as far as they can, and the rest are missing or extra.
     fn count(&mut self, key: &KeyRows, is_settled: bool) {
         let coverage = self.plan.scheme.key_coverage;
         let [in_source, in_target] = key.unmatched;
         let pairs = in_source.min(in_target);
-        let changed = if coverage == KeyCoverage::Whole { pairs } else { 0 };
         let source = self.result.counted.entry(key.buckets[SOURCE]).or_default();
-        source.changed += changed;
-        source.missing += in_source - changed;
-        if !is_settled {
-            // A pair is one difference if it is changed, and else two.
-            source.unsettled += 2 * pairs - changed;
+        match coverage {
+            KeyCoverage::Whole if is_settled => source.changed += pairs,
+            KeyCoverage::Whole => source.unsettled += pairs,
+            // Their keys may differ too, which would make one missing and one extra.
+            KeyCoverage::Partial | KeyCoverage::None => source.unsettled += 2 * pairs,
         }
-        self.result.counted.entry(key.buckets[TARGET]).or_default().extra += in_target - changed;
+        source.missing += in_source - pairs;
+        self.result.counted.entry(key.buckets[TARGET]).or_default().extra += in_target - pairs;
         if coverage == KeyCoverage::None {
             let rows = self.unpaired.entry(key.buckets[SOURCE].group).or_default();
-            rows[SOURCE] += in_source;
-            rows[TARGET] += in_target;
+            rows[SOURCE] += in_source - pairs;
+            rows[TARGET] += in_target - pairs;
         }
     }
 
     /// `None` when there are too many suspects to list.
     pub fn finish(mut self) -> Option<Triaged> {
-        for (group, [in_source, in_target]) in self.unpaired {
-            let of_group = self.result.counted.iter_mut().filter(|(at, _)| at.group == group);
-            if let Some((_, first)) = of_group.min_by_key(|(at, _)| **at) {
-                first.unsettled += 2 * in_source.min(in_target);
+        // With no usable key id, any missing row of a group may be equal to any extra one.
+        let mut to_move: BTreeMap<_, _> =
+            self.unpaired.iter().map(|(group, [a, b])| (*group, [*a.min(b); 2])).collect();
+        let in_order: BTreeMap<_, _> = self
+            .result
+            .counted
+            .iter_mut()
+            .filter(|(at, _)| self.unpaired.contains_key(&at.group))
+            .collect();
+        for (at, account) in in_order {
+            let left = to_move.entry(at.group).or_default();
+            for (alone, left) in [&mut account.missing, &mut account.extra].into_iter().zip(left) {
+                let moved = (*alone).min(*left);
+                *alone -= moved;
+                *left -= moved;
+                account.unsettled += moved;
             }
         }
         (!self.has_too_many_suspects).then_some(self.result)

@@ -23,6 +23,13 @@ result_row! {
         source_rows: Option<u64>,
         target_rows: Option<u64>,
         duration_ms: u64,
+        missing: Option<u64>,
+        extra: Option<u64>,
+        changed: Option<u64>,
+        accepted: Option<u64>,
+        in_flight: Option<u64>,
+        tolerated: Option<u64>,
+        unsettled: Option<u64>,
     }
 }
 
@@ -32,7 +39,8 @@ impl Table for ReconcileAll {
     fn rows(call: Call) -> BoxStream<'static, Result<Self::Row>> {
         Box::pin(try_stream! {
             let checks = suite::chosen_checks(&call.options)?;
-            let Matching { matches, parallelism } = Matching::find(&call).await?;
+            let Matching { mut matches, ignored, parallelism } = Matching::find(&call).await?;
+            matches.extend(ignored);
             let call = Arc::new(call);
             call.cx.run.progress.begin_many("checking tables", matches.len() as u64);
             // Each table has a task of its own, so that it goes on, and lets go of its connections,
@@ -62,6 +70,9 @@ async fn check(
             .map(|check| VerdictRow::new(check.word(), found.labels(), &verdict, None))
             .collect())
     };
+    if found.is_ignored {
+        return unchecked(Account::IgnoredTable);
+    }
     if let Some(pair) = found.saved.as_ref().filter(|pair| !pair.enabled) {
         return unchecked(Account::DisabledPair(pair.name.clone()));
     }
@@ -76,7 +87,22 @@ async fn check(
     let row = |outcome: suite::Outcome| {
         let [source_rows, target_rows] = outcome.rows.map_or([None; 2], |rows| rows.map(Some));
         let duration_ms = outcome.duration.as_millis() as u64;
-        let details = TableDetails { source_rows, target_rows, duration_ms };
+        let rows = match outcome.verdict.account {
+            Account::Rows(rows, ..) => Some(rows),
+            _ => None,
+        };
+        let details = TableDetails {
+            source_rows,
+            target_rows,
+            duration_ms,
+            missing: rows.map(|rows| rows.missing),
+            extra: rows.map(|rows| rows.extra),
+            changed: rows.map(|rows| rows.changed),
+            accepted: rows.map(|rows| rows.accepted),
+            in_flight: rows.map(|rows| rows.in_flight),
+            tolerated: rows.map(|rows| rows.tolerated),
+            unsettled: rows.map(|rows| rows.unsettled),
+        };
         VerdictRow::new(outcome.check.word(), found.labels(), &outcome.verdict, Some(details))
     };
     Ok(suite::run(&bound, &checks).await?.into_iter().map(row).collect())

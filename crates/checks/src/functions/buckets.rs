@@ -52,8 +52,9 @@ impl BucketRow {
             target_rows,
             count_match: source_rows == target_rows,
             key_hash_match: account.missing + account.extra == 0,
-            row_hash_match: account.differences() == 0,
+            row_hash_match: account.possible_differences() == 0,
             diagnosis: match (account.missing, account.extra, account.changed) {
+                (0, 0, 0) if account.unsettled > 0 => "unsettled",
                 (0, 0, 0) => "clean",
                 (0, 0, _) => "content_changed",
                 (missing, extra, _) if missing == extra => "keys_swapped",

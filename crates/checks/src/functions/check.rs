@@ -1,11 +1,12 @@
 //! The wrapper of every function that gives verdicts.
 //!
 //! A [`Check`] says what it found and what it covered. The wrapper then does what no check may
-//! forget: it adds the notes, fails lost columns and too few rows, and records the evidence.
+//! forget: it adds the notes, fails lost columns and too few rows, skips a check of no rows, and
+//! records the evidence.
 
 use arrow::datatypes::Field;
 use concord_canon::{PerSide, TARGET};
-use concord_error::Result;
+use concord_error::{Error, ErrorKind, Result};
 use concord_report::{Evidence, Status};
 use futures::stream::BoxStream;
 
@@ -96,6 +97,9 @@ pub fn conclude<D>(
         if !entry.is_exempt_from_min_rows {
             verdict.require_rows(&coverage, options);
         }
+        if bound.selected_nothing(coverage.rows) {
+            verdict.skip_for_no_rows();
+        }
         verdicts.push((verdict, entry.details));
     }
     verdicts.extend(rows_of_lost.into_iter().flatten());
@@ -122,7 +126,11 @@ result_row! {
 }
 
 /// A verdict as a row. With no details, those columns are NULL.
-pub struct VerdictRow<D>(VerdictColumns, Option<D>);
+pub struct VerdictRow<D> {
+    columns: VerdictColumns,
+    details: Option<D>,
+    failure: Option<Error>,
+}
 
 impl<D> VerdictRow<D> {
     pub fn new(
@@ -142,7 +150,16 @@ impl<D> VerdictRow<D> {
             summary: verdict.summary().into(),
             notes: (!notes.is_empty()).then(|| notes.join("\n")),
         };
-        Self(columns, details)
+        let failure = (!verdict.is_acceptable()).then(|| {
+            let is_fail = verdict.status() == Status::Fail;
+            let kind = if is_fail { ErrorKind::AssertionFailed } else { ErrorKind::InvalidData };
+            let tables: Vec<_> = tables.into_iter().flatten().collect();
+            let (tables, status) = (tables.join(" → "), verdict.status().name());
+            let error =
+                Error::new(kind, format!("{check_name} {tables}: {status}: {}", columns.summary));
+            columns.notes.iter().fold(error, Error::with_detail)
+        });
+        Self { columns, details, failure }
     }
 }
 
@@ -154,8 +171,13 @@ impl<D: ResultRow> ResultRow for VerdictRow<D> {
     }
 
     fn into_cells(self) -> Cells {
-        let details = self.1.map_or_else(|| vec![Cell::Null; D::columns().len()], D::into_cells);
-        self.0.into_cells().into_iter().chain(details).collect()
+        let details =
+            self.details.map_or_else(|| vec![Cell::Null; D::columns().len()], D::into_cells);
+        self.columns.into_cells().into_iter().chain(details).collect()
+    }
+
+    fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
     }
 }
 

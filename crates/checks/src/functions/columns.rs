@@ -49,7 +49,7 @@ impl Check for ColumnsCheck {
         for (field, checksum) in fields.iter().zip(1..) {
             let sums = Role::BOTH.map(|role| measured.figures[role].get(0, checksum).count);
             let mut notes = Vec::new();
-            let class = if rows[SOURCE] != rows[TARGET] {
+            let mut class = if rows[SOURCE] != rows[TARGET] {
                 ColumnClass::DifferentRowCounts
             } else if sums[SOURCE] == sums[TARGET] {
                 ColumnClass::Equal
@@ -59,6 +59,9 @@ impl Check for ColumnsCheck {
                 notes.push(Note::ComparedRowByRow);
                 compare_row_by_row(bound, field).await?
             };
+            if class == ColumnClass::Equal && field.rule.is_lenient() {
+                class = ColumnClass::Tolerated;
+            }
             notes.extend(key_note(bound));
             // The hash of one row, or of a few, would give a value away.
             let [source_hash, target_hash] =
@@ -100,9 +103,10 @@ async fn compare_row_by_row(bound: &Bound, field: &Field) -> Result<ColumnClass>
     let mut diff = Content::run(comparison, Want::Keys(0)).await?.diff;
     diff.drain().await?;
     let rows = diff.total();
-    Ok(match rows.differences() {
-        0 => ColumnClass::Equal,
-        differences if differences == rows.unsettled => ColumnClass::Unsettled,
+    Ok(match (rows.differences(), rows.unsettled) {
+        (0, 0) if rows.tolerated > 0 => ColumnClass::Tolerated,
+        (0, 0) => ColumnClass::Equal,
+        (0, _) => ColumnClass::Unsettled,
         _ => ColumnClass::Different,
     })
 }

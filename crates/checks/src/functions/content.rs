@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use concord_canon::{SOURCE, TARGET};
+use concord_canon::{Form, SOURCE, TARGET};
 use concord_error::Result;
 use concord_report::{Evidence, RowAccount};
 
 use super::check::{Check, Checked, Entry};
 use super::row::result_row;
-use crate::account::{Account, BucketCounts};
-use crate::bind::{Bound, Comparison, Shown, Use};
+use crate::account::{Account, BucketCounts, Terms};
+use crate::bind::{Bound, Comparison, Field, Shown, Use};
 use crate::content::{Content, Findings, WholeRows};
 use crate::diff::Want;
 use crate::note::Note;
-use crate::options::CheckName;
+use crate::options::{CheckName, FILTER, SOURCE_FILTER, TARGET_FILTER, WINDOW_COLUMN};
 use crate::stats::percent;
 
 /// A report's findings are drawn from this many differing rows.
@@ -36,6 +36,7 @@ result_row! {
         in_flight: u64,
         difference_percent: f64,
         changed_upper_bound: u64,
+        /// No row is unsettled.
         exact: bool,
         buckets: u64,
         presence_buckets: u64,
@@ -46,6 +47,8 @@ result_row! {
         target_drilldown_sql: Option<String>,
         values_read: u64,
         duration_ms: u64,
+        tolerated: u64,
+        unsettled: u64,
     }
 }
 
@@ -75,14 +78,36 @@ async fn check(name: CheckName, comparison: Comparison) -> Result<Checked<Conten
         false => Want::Keys(run.differences_to_keep),
     };
     let mut content = Content::run(comparison, want).await?;
-    let kept = keep_differences(&mut content).await?;
+    let kept = finish_counting(&mut content).await?;
+    let terms = terms(name, &content.comparison);
     let groups = content.groups().in_order().into_iter();
-    let entries = groups.map(|(group, key)| entry(&content, group, key, started)).collect();
+    let entries = groups.map(|(group, key)| entry(&content, group, key, &terms, started)).collect();
     Ok(Checked { name: name.word(), entries, coverage: content.coverage(), kept })
 }
 
+fn terms(name: CheckName, comparison: &Comparison) -> Terms {
+    let Comparison { fields, options, .. } = comparison;
+    let narrowing = [FILTER.name, SOURCE_FILTER.name, TARGET_FILTER.name, WINDOW_COLUMN.name];
+    let has_all_columns = comparison.sides.iter().all(|side| {
+        let is_compared = |at| fields.iter().any(|field| field.columns[side.role] == at);
+        (0..side.columns().count()).all(is_compared)
+    });
+    let tolerance = |field: &Field| {
+        let most = field.rule.tolerance()?;
+        let is_time = matches!(field.rule.form(), Form::Date | Form::Time | Form::Timestamp);
+        Some(format!("{} within {most}{}", field.name, if is_time { " s" } else { "" }))
+    };
+    Terms {
+        leaves_out: name == CheckName::Keys
+            || !has_all_columns
+            || narrowing.iter().any(|option| options.is_given(*option))
+            || fields.iter().any(|field| field.rule.is_lenient()),
+        tolerances: fields.iter().filter_map(tolerance).collect(),
+    }
+}
+
 /// Completes the accounts, and keeps of the differences what the statement has asked for.
-async fn keep_differences(content: &mut Content) -> Result<Evidence> {
+async fn finish_counting(content: &mut Content) -> Result<Evidence> {
     let fields = Arc::clone(&content.comparison.fields);
     let run = Arc::clone(&content.comparison.cx.run);
     // One more than is wanted shows that there are more.
@@ -121,6 +146,7 @@ fn entry(
     content: &Content,
     group: u32,
     group_key: Shown,
+    terms: &Terms,
     started: Instant,
 ) -> Entry<ContentDetails> {
     let fields = &content.comparison.fields;
@@ -130,7 +156,7 @@ fn entry(
     for (bucket, account) in content.diff.buckets_of(group) {
         rows += *account;
         buckets.add(account);
-        differing.extend((account.differences() > 0).then_some(bucket));
+        differing.extend((account.possible_differences() > 0).then_some(bucket));
     }
     let details = ContentDetails {
         group_key,
@@ -154,7 +180,9 @@ fn entry(
         target_drilldown_sql: content.drilldown(TARGET, &differing),
         values_read: content.values_read(),
         duration_ms: started.elapsed().as_millis() as u64,
+        tolerated: rows.tolerated,
+        unsettled: rows.unsettled,
     };
     let notes = Vec::from_iter((!fields.has_key).then_some(Note::NoKey));
-    Entry { notes, ..Entry::new(Account::Rows(rows, buckets), details) }
+    Entry { notes, ..Entry::new(Account::Rows(rows, buckets, terms.clone()), details) }
 }

@@ -2,60 +2,79 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::Field;
 use async_stream::try_stream;
+use concord_canon::PerSide;
 use concord_error::Result;
 use concord_report::Difference;
 use futures::stream::BoxStream;
 
 use super::listing::{Listing, MISSING_COLUMN, hint_to_ignore};
-use super::row::{Cells, Column, ResultRow, column};
+use super::row::result_row;
+use crate::bind::Shown;
 use crate::content::Content;
 use crate::options::FunctionName;
 
-/// A column's name, and how to take its cell out of a difference.
-type DiffColumn = (&'static str, fn(&mut Difference) -> &mut Option<String>);
-
-const COLUMNS: [DiffColumn; 7] = [
-    ("kind", |row| &mut row.kind),
-    ("row_key", |row| &mut row.row_key),
-    ("column_name", |row| &mut row.column_name),
-    ("source_value", |row| &mut row.source_value),
-    ("target_value", |row| &mut row.target_value),
-    ("cause", |row| &mut row.cause),
-    ("hint", |row| &mut row.hint),
-];
-
-impl ResultRow for Difference {
-    fn columns() -> Vec<Field> {
-        COLUMNS.map(|(name, _)| column::<String>(name)).into()
-    }
-
-    fn into_cells(mut self) -> Cells {
-        COLUMNS.map(|(_, cell)| cell(&mut self).take().into_cell()).into()
+result_row! {
+    pub struct DiffRow {
+        kind: Option<String>,
+        row_key: Option<String>,
+        column_name: Option<String>,
+        source_value: Option<String>,
+        target_value: Option<String>,
+        cause: Option<String>,
+        hint: Option<String>,
+        source_table: Option<String>,
+        target_table: Option<String>,
+        row_values: Shown,
     }
 }
 
-impl Listing for Difference {
+impl DiffRow {
+    fn new(difference: Difference, row_values: Shown) -> Self {
+        let Difference { kind, row_key, column_name, source_value, target_value, cause, hint } =
+            difference;
+        Self {
+            kind,
+            row_key,
+            column_name,
+            source_value,
+            target_value,
+            cause,
+            hint,
+            source_table: None,
+            target_table: None,
+            row_values,
+        }
+    }
+}
+
+impl Listing for DiffRow {
     const FUNCTION: FunctionName = FunctionName::Diff;
     const SHOWS_DIFFERENCES: bool = true;
 
     fn lost_column(name: &str, _: u64) -> Option<Self> {
-        Some(Self {
+        let difference = Difference {
             kind: Some(MISSING_COLUMN.into()),
             row_key: Some("{}".into()),
             column_name: Some(name.into()),
             hint: Some(hint_to_ignore(name).to_string()),
-            ..Self::default()
-        })
+            ..Difference::default()
+        };
+        Some(Self::new(difference, Shown::default()))
+    }
+
+    fn about(self, tables: PerSide<Option<&str>>) -> Self {
+        let [source_table, target_table] = tables.map(|name| name.map(Into::into));
+        Self { source_table, target_table, ..self }
     }
 
     fn list(content: &mut Content) -> BoxStream<'_, Result<Self>> {
         let fields = Arc::clone(&content.comparison.fields);
         Box::pin(try_stream! {
             while let Some(difference) = content.diff.next().await? {
+                let row_values = difference.lone_row(&fields);
                 for entry in difference.describe(&fields).entries(&fields) {
-                    yield entry;
+                    yield Self::new(entry, row_values.clone());
                 }
             }
         })

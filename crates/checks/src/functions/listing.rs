@@ -4,6 +4,7 @@
 //! lost column, passes on the notes that it has no column for, and records a result that was cut.
 
 use async_stream::try_stream;
+use concord_canon::PerSide;
 use concord_error::{Error, Result, error};
 use concord_report::{Evidence, Hint};
 use futures::TryStreamExt;
@@ -17,7 +18,7 @@ use crate::context::Call;
 use crate::diff::Want;
 use crate::note::Note;
 use crate::options::{FunctionName, IGNORE_COLUMNS, MAX_DIFFS};
-use crate::text::quoted_list;
+use crate::text::{counted, quoted_list};
 
 /// The `kind` of the row that tells of a source column with no partner.
 pub const MISSING_COLUMN: &str = "missing_column";
@@ -35,6 +36,11 @@ pub trait Listing: ResultRow + Sized {
 
     /// The row for a source column that the target lacks. With `None`, that is an error.
     fn lost_column(name: &str, source_rows: u64) -> Option<Self>;
+
+    /// Has a row name the tables that it is about, if it has columns for them.
+    fn about(self, _tables: PerSide<Option<&str>>) -> Self {
+        self
+    }
 
     fn list(content: &mut Content) -> BoxStream<'_, Result<Self>>;
 }
@@ -66,10 +72,14 @@ impl<L: Listing> Listed<L> {
             while let Some(row) = rows.try_next().await? {
                 found += 1;
                 if found <= max_diffs {
-                    yield row;
+                    yield row.about(bound.labels());
                 }
             }
             drop(rows);
+            let unsettled = content.diff.total().unsettled;
+            if L::SHOWS_DIFFERENCES && unsettled > 0 {
+                Err(not_settled(unsettled))?;
+            }
             let is_cut_short = L::SHOWS_DIFFERENCES && (found > max_diffs || content.diff.has_unlisted);
             if is_cut_short {
                 bound.cx.notice(&Note::CutAtMaxDiffs { max_diffs, rows: content.diff.total().differences() });
@@ -94,6 +104,11 @@ async fn compare<L: Listing>(bound: &Bound, max_diffs: u64) -> Result<Content> {
     }
     L::validate(&comparison)?;
     Content::run(comparison, want).await
+}
+
+fn not_settled(rows: u64) -> Error {
+    error!(DataChanged, "the list is not complete: {} did not settle", counted(rows, "row"))
+        .with_hint("reconcile_content says why. Give recheck a longer wait, or leave those rows out with a filter.")
 }
 
 fn no_column_for(lost: &[String]) -> Error {

@@ -12,8 +12,9 @@ use concord_federation::names::{self, Pattern};
 use crate::account::Account;
 use crate::bind::{Bound, Columns, Naming, ignore_hidden_columns};
 use crate::context::{Call, Context};
+use crate::note::Note;
 use crate::options::{
-    FunctionName, IGNORE_TABLES, Names, Opt, Options, Pair, TABLE_MAPPING, TABLES,
+    ACCEPT, FunctionName, IGNORE_TABLES, Names, Opt, Options, Pair, TABLE_MAPPING, TABLES,
 };
 use crate::side::{Opener, Side, in_role};
 
@@ -23,6 +24,8 @@ pub struct Match {
     pub saved: Option<Pair>,
     /// Why it has no partner, when there was more than one candidate.
     pub problem: Option<Error>,
+    /// By `ignore_tables`.
+    pub is_ignored: bool,
 }
 
 #[derive(Clone)]
@@ -41,6 +44,8 @@ struct Scope {
 
 pub struct Matching {
     pub matches: Vec<Match>,
+    /// Those that `ignore_tables` leaves out.
+    pub ignored: Vec<Match>,
     /// How many pairs may be checked at once.
     pub parallelism: usize,
 }
@@ -74,6 +79,8 @@ impl Matching {
         if let Some((name, _)) = asked_for.iter().zip(fitted).find(|(_, has_fitted)| !has_fitted) {
             return Err(error!(UndefinedTable, "tables: neither side has a table \"{name}\""));
         }
+        let (ignored, matches): (Vec<_>, Vec<_>) =
+            matches.into_iter().partition(|found| found.is_ignored);
         if matches.is_empty() {
             return Err(error!(
                 UndefinedTable,
@@ -83,7 +90,7 @@ impl Matching {
             ));
         }
         let caps = scopes.each_ref().map(|scope| scope.source.max_connections);
-        Ok(Self { matches, parallelism: caps[SOURCE].min(caps[TARGET]) })
+        Ok(Self { matches, ignored, parallelism: caps[SOURCE].min(caps[TARGET]) })
     }
 }
 
@@ -230,13 +237,18 @@ async fn pair_up(
         for (saved, partner) in if saved.is_empty() { vec![(None, by_name)] } else { saved } {
             let target = partner.clone().ok().flatten().inspect(|at| is_taken[*at] = true);
             let tables = [Some(source.clone()), target.map(|at| targets[at].clone())];
-            matches.push(Match { tables, saved, problem: partner.err() });
+            matches.push(Match { tables, saved, problem: partner.err(), is_ignored: false });
         }
     }
     for (target, _) in targets.into_iter().zip(is_taken).filter(|(_, is_taken)| !is_taken) {
-        matches.push(Match { tables: [None, Some(target)], saved: None, problem: None });
+        matches.push(Match {
+            tables: [None, Some(target)],
+            saved: None,
+            problem: None,
+            is_ignored: false,
+        });
     }
-    matches.retain(|found| {
+    matches.retain_mut(|found| {
         let entries = || found.tables.iter().flatten().map(|table| &table.info.entry);
         let unmapped =
             found.tables[TARGET].as_ref().map(|table| backward.apply(&table.info.entry.name));
@@ -259,7 +271,8 @@ async fn pair_up(
         };
         let is_ignored = source.is_some_and(|name| is_listed(name))
             || target.is_some_and(|name| is_listed(name) && !means_another(name));
-        (is_asked_for || (only.is_empty() && holds_data)) && !is_ignored
+        found.is_ignored = is_ignored;
+        is_asked_for || (only.is_empty() && holds_data)
     });
     Ok(matches)
 }
@@ -337,7 +350,12 @@ impl Match {
             Columns::pair_up(cx, &mut sides.clone(), &of_pair, Naming::Strict).await?;
             ignore_hidden_columns(&mut sides, &of_pair, Naming::Strict);
         }
-        let bound = Bound::new(cx, sides, options, Naming::Lenient).await?;
+        let mut bound = Bound::new(cx, sides, options, Naming::Lenient).await?;
+        bound.shares_accept_list = !of_pair.has(ACCEPT);
+        if let Some(pair) = &self.saved {
+            let options = of_pair.for_function(function).to_sql();
+            bound.add_note(Note::Pair { name: pair.name.clone(), options });
+        }
         bound.whole_rows()?;
         Ok(bound)
     }

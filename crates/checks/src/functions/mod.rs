@@ -26,6 +26,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use concord_error::{Result, error};
+use concord_report::Status;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
@@ -34,7 +35,7 @@ use self::listing::Listed;
 use self::row::{Cell, Cells, ResultRow};
 use crate::account::{Account, Verdict};
 use crate::context::Call;
-use crate::options::{FunctionName, Options, Pair};
+use crate::options::{FunctionName, ON_FAIL, OnFail, Options, Pair};
 
 #[rustfmt::skip]
 pub const FUNCTIONS: &[Function] = {
@@ -49,7 +50,7 @@ pub const FUNCTIONS: &[Function] = {
         function::<Verdicts<profile::ProfileCheck>>(Profile, "Statistics of every column on both sides"),
         function::<Verdicts<rules::RulesCheck>>(Rules, "Comparisons between a source column and a target column, row by row"),
         function::<all::ReconcileAll>(All, "Checks every table of two schemas or two sources"),
-        function::<Listed<concord_report::Difference>>(Diff, "Each missing row, extra row and changed cell, with its cause"),
+        function::<Listed<diff::DiffRow>>(Diff, "Each missing row, extra row and changed cell, with its cause"),
         function::<Listed<buckets::BucketRow>>(Buckets, "Each bucket of the content check, with its diagnosis"),
         function::<Listed<explain::FindingRow>>(Explain, "The patterns among the differences"),
         function::<repair::Repair>(Repair, "The statements that would make the target match"),
@@ -92,7 +93,11 @@ const fn function<T: Table>(id: FunctionName, help: &'static str) -> Function {
         id,
         sides: T::SIDES,
         columns: T::Row::columns,
-        run: |call| T::rows(call).map_ok(ResultRow::into_cells).boxed(),
+        run: |call| {
+            let raises = call.options.get(ON_FAIL) == Some(OnFail::Raise);
+            let rows = if raises { unless_one_fails(T::rows(call)) } else { T::rows(call) };
+            rows.map_ok(ResultRow::into_cells).boxed()
+        },
     }
 }
 
@@ -106,19 +111,38 @@ impl Function {
         Arc::new(Schema::new((self.columns)()))
     }
 
-    /// Its one row for a pair that is disabled. A function with no status to say so fails.
-    pub(crate) fn skip(&self, pair: &Pair) -> Result<Cells> {
-        if !self.is_verdict {
+    /// Its one row for a pair that is disabled. A function with no status to say so fails,
+    /// as does a call with `on_fail => 'error'`.
+    pub(crate) fn skip(&self, pair: &Pair, options: &Options) -> Result<Cells> {
+        if !self.is_verdict || options.get(ON_FAIL) == Some(OnFail::Raise) {
             return Err(error!(ObjectInUse, "pair \"{}\" is disabled", pair.name));
         }
-        let verdict =
-            Verdict::new(Account::DisabledPair(pair.name.clone()), Vec::new(), &Options::default());
+        let verdict = Verdict::new(Account::DisabledPair(pair.name.clone()), Vec::new(), options);
         let tables = [Some(&*pair.source), Some(&*pair.target)];
         let mut cells =
             VerdictRow::<NoDetails>::new(self.id.short(), tables, &verdict, None).into_cells();
         cells.resize((self.columns)().len(), Cell::Null);
         Ok(cells)
     }
+}
+
+/// Holds back all the rows until none of them has failed, so that no client can stop too early.
+fn unless_one_fails<R: ResultRow>(
+    rows: BoxStream<'static, Result<R>>,
+) -> BoxStream<'static, Result<R>> {
+    all_at_once(async {
+        let rows: Vec<R> = rows.try_collect().await?;
+        let failures: Vec<_> = rows.iter().filter_map(R::failure).collect();
+        let worst = failures.iter().rev().max_by_key(|error| Status::from_error(error));
+        match (worst, failures.len()) {
+            (None, _) => Ok(rows),
+            (Some(&only), 1) => Err(only.clone()),
+            (Some(&worst), count) => {
+                let rest = format!("{count} of {} verdicts did not pass.", rows.len());
+                Err(worst.clone().with_hint(rest + " Leave out on_fail to see them all."))
+            }
+        }
+    })
 }
 
 /// The rows of work that gives them all at once.

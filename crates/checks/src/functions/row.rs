@@ -7,7 +7,7 @@ use arrow::array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, RecordBatchOptions, StringArray,
 };
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use concord_error::{Result, error};
+use concord_error::{Error, Result, error};
 use concord_report::Status;
 
 use crate::bind::Shown;
@@ -31,6 +31,11 @@ pub trait ResultRow: Send + 'static {
     fn columns() -> Vec<Field>;
 
     fn into_cells(self) -> Cells;
+
+    /// What `on_fail => 'error'` raises for this row.
+    fn failure(&self) -> Option<&Error> {
+        None
+    }
 }
 
 /// A type that a column of a result can have.

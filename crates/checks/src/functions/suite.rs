@@ -76,10 +76,14 @@ pub async fn run(bound: &Bound, checks: &[CheckName]) -> Result<Vec<Outcome>> {
             Err(error) if error.kind == ErrorKind::Canceled => return Err(error),
             Err(error) => (Verdict::new(Account::Failed(error), Vec::new(), &bound.options), None),
         };
-        if let Account::Rows(account, _) = verdict.account {
+        if let Account::Rows(account, ..) = verdict.account {
             known_rows.get_or_insert(account);
         }
         outcomes.push(Outcome { check, verdict, rows, duration: started.elapsed() });
+    }
+    // A schema that matches must not make the tables pass.
+    if outcomes.iter().any(|outcome| bound.selected_nothing(outcome.rows)) {
+        outcomes.iter_mut().for_each(|outcome| outcome.verdict.skip_for_no_rows());
     }
     outcomes.reverse();
     Ok(outcomes)
@@ -130,6 +134,8 @@ async fn row_count(bound: &Bound, known: Option<RowAccount>) -> Result<Checked<N
         Some(account) => account.missing.abs_diff(account.extra),
         None => rows[SOURCE].abs_diff(rows[TARGET]),
     };
-    let entry = Entry::new(Account::RowCount { rows, apart }, NoDetails {});
+    let in_all = rows[SOURCE].abs_diff(rows[TARGET]);
+    let doubt = known.map_or(0, |account| account.unsettled.min(in_all.saturating_sub(apart)));
+    let entry = Entry::new(Account::RowCount { rows, apart, doubt }, NoDetails {});
     Ok(Checked::new(CheckName::RowCount.word(), vec![entry], coverage))
 }

@@ -121,6 +121,7 @@ choice!(DifferenceType { Absolute = "absolute", Percent = "percent" });
 choice!(WindowAdvance { OnPass = "pass", Always = "always" });
 choice!(Strategy { Auto = "auto", Pushdown = "pushdown", Stream = "stream" });
 choice!(FailOrSkip { Fail = "fail", Skip = "skip" });
+choice!(OnFail { Report = "report", Raise = "error" });
 choice!(MetricName {
     RowCount = "row_count",
     Sum = "sum",

@@ -11,6 +11,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use concord_canon::number;
+use concord_dialects::quote_with;
 use concord_error::{Result, error};
 
 pub use self::kinds::*;
@@ -243,6 +244,18 @@ impl Options {
         let mut rest = self.clone();
         rest.0.retain(|name, _| !names.contains(&OptionName(name)));
         rest
+    }
+
+    /// The options as a call would give them.
+    pub fn to_sql(&self) -> String {
+        let option = |(name, values): (&&str, &Vec<String>)| {
+            let values: Vec<_> = values.iter().map(|value| quote_with('\'', value)).collect();
+            match &values[..] {
+                [only] => format!("{name} => {only}"),
+                _ => format!("{name} => [{}]", values.join(", ")),
+            }
+        };
+        self.0.iter().map(option).collect::<Vec<_>>().join(", ")
     }
 
     pub fn to_json(&self) -> String {

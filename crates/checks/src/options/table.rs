@@ -41,6 +41,7 @@ options! {
     IGNORE_CASE = "ignore_case": FlagOrNames, Sides, "Ignore letter case, everywhere or in these columns";
     TRIM = "trim": FlagOrNames, Sides, "Ignore leading and trailing spaces, everywhere or in these columns";
     EMPTY_IS_NULL = "empty_is_null": FlagOrNames, Sides, "Take '' for NULL, everywhere or in these columns";
+    ALLOW_ROUNDING = "allow_rounding": FlagOrNames, Sides, "Accept what a narrower type has rounded or cut, everywhere or in these columns";
     DECIMALS = "decimals": Count<0, 1000>, Sides, "Round numbers to this many decimals first";
     TIME_PRECISION = "time_precision": Count<0, 9>, Sides, "Cut times to this many fraction digits first";
     TOLERANCE = "tolerance": Assignments, Sides, "'column = 0.01', 'column = 0.1%' or 'column = 2 seconds': differences to accept";
@@ -57,6 +58,7 @@ options! {
     OPERATOR = "operator": Operator, OF_VERDICTS, "Pass when 'difference operator threshold'. Default: <=";
     THRESHOLD = "threshold": Number, OF_VERDICTS, "The difference to measure against. Default: 0";
     DIFFERENCE_TYPE = "difference_type": DifferenceType, OF_VERDICTS, "Whether the threshold is absolute, or a percent of the source";
+    ON_FAIL = "on_fail": OnFail, Only(&[F::Reconcile, F::Metric, F::Schema, F::Content, F::Keys, F::Columns, F::Profile, F::Rules, F::All]), "What a verdict that is not a pass does: report (the default) gives its row, and error raises";
     GROUP_BY = "group_by": Names, Only(&[F::Metric, F::Content]), "Give a verdict for each value of these columns";
     WINDOW_COLUMN = "window_column": Text, Sides, "Check only the rows in a window of this column";
     WINDOW_FROM = "window_from": Text, Sides, "The window starts after this value";
@@ -67,7 +69,7 @@ options! {
     WINDOW_FORMAT = "window_format": Text, Sides, "How a date is kept as text or a number, such as 'yyyyMMdd'";
     WINDOW_TIME_ZONE = "window_time_zone": Text, Sides, "The zone of the window's times, and of time templates";
     WINDOW_ADVANCE = "window_advance": WindowAdvance, Sides, "Whether a monitor's watermark moves on pass, or always";
-    RECHECK = "recheck": TimeSpan, OF_CONTENT, "Wait this long, and count the rows that have settled as in flight";
+    RECHECK = "recheck": TimeSpan, OF_CONTENT, "Wait this long, and count the rows that have caught up as in flight";
     AUDIT_ROWS = "audit_rows": Count<0>, OF_CONTENT, "Compare this many random rows again from raw values, and raise an error if the hashes disagree";
     STRATEGY = "strategy": Strategy, Sides, "Where rows are hashed: auto (the default), pushdown or stream";
     BUCKETS = "buckets": Count<1, { 1 << 20 }>, OF_CONTENT, "How many buckets to split the rows into";

@@ -35,7 +35,7 @@ pub struct RowDigest {
 }
 
 /// A count of rows with the sum of their digests. A sum, unlike XOR, does not cancel duplicates.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Total {
     pub rows: u64,
     pub sum: i128,

@@ -144,7 +144,10 @@ impl Snapshot for OpenSides {
             self.release().await;
             tokio::time::sleep(wait).await;
             self.sides = self.shared.comparison.pin().await?;
-            self.snapshots.extend(self.sides.iter().flat_map(PinnedSide::snapshots));
+            // The first and the last are named.
+            let latest: Vec<_> = self.sides.iter().flat_map(PinnedSide::snapshots).collect();
+            self.snapshots.truncate(latest.len());
+            self.snapshots.extend(latest);
             self.make_reader();
             Ok(())
         })

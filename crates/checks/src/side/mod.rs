@@ -95,6 +95,12 @@ impl Side {
         self.parts.iter().flat_map(Part::sources).collect()
     }
 
+    /// Where its sources keep their data, each place once.
+    pub fn locations(&self) -> Vec<String> {
+        let all = self.sources().into_iter().map(|source| source.location());
+        all.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
     /// Refuses `what` if it needs more of this side than the `egress` of its sources lets out.
     pub fn allow(&self, discloses: Disclosure, what: &str) -> Result<()> {
         let allowed = self.sources().iter().try_for_each(|source| source.allow(discloses, what));

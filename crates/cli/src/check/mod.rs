@@ -111,14 +111,12 @@ async fn run_statement(
     let mut cases = rows.cases(name, duration);
     match &judgment.reason {
         Reason::Statuses => {}
-        Reason::NotACheck | Reason::NoRows => {
-            if !judgment.evidence.is_empty() {
-                output::print_notice(&format!(
-                    "{name} ran a check but gave no status, so it does not count"
-                ));
-            }
+        Reason::NotACheck if !statement.is_query() && judgment.evidence.is_empty() => {}
+        Reason::NotACheck => {
+            cases.push(whole("it gives no status and asserts nothing, so its rows do not count"));
         }
-        Reason::NotCompared => cases.push(whole("the query ended before it compared the tables")),
+        Reason::NoRows => cases.push(whole("it gave no rows, so it checked nothing")),
+        Reason::NotCompared => cases.push(whole("it compared no rows")),
         Reason::NoDifferences => cases.push(whole("no differences")),
         Reason::Differences(count) => cases.push(Case {
             details: rows.differences.iter().map(describe).collect(),

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::{Arg, ArgAction, ArgMatches};
-use concord_checks::{OPTIONS, OptionKind, OptionSpec};
+use concord_checks::{ON_FAIL, OPTIONS, OptionKind, OptionSpec};
 use concord_error::{Result, error};
 use concord_report::Hint;
 
@@ -17,7 +17,12 @@ pub struct CheckOptions(Vec<(&'static OptionSpec, Vec<String>)>);
 impl CheckOptions {
     /// The query that calls `function` with those of the options that it takes.
     pub fn call(&self, function: &str, sides: &[String]) -> String {
-        let options = self.0.iter().filter(|(spec, _)| spec.accepted_by(function));
+        // The schemas are only reported on.
+        let is_left_out = |spec: &OptionSpec| {
+            function == "reconcile_schema" && spec.name == ON_FAIL.name.as_str()
+        };
+        let options =
+            self.0.iter().filter(|(spec, _)| spec.accepted_by(function) && !is_left_out(spec));
         let options = options.map(|(spec, values)| {
             let value = match (spec.kind, values.as_slice()) {
                 // The check splits one string at its commas, and knows which are inside quotes.

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::overview::Overview;
+use super::scope::Scope;
 use super::{CheckRow, Comparison};
 
-const SUMMED: [&str; 9] = [
+const SUMMED: [&str; 11] = [
     "differences",
     "source_rows",
     "target_rows",
@@ -14,14 +15,17 @@ const SUMMED: [&str; 9] = [
     "changed",
     "accepted",
     "in_flight",
+    "tolerated",
+    "unsettled",
     "values_read",
 ];
 
-/// The columns of `reconcile_content`, then `schema`, `findings` and `rows`.
+/// The columns of `reconcile_content`, then `scope`, `schema`, `findings` and `rows`.
 pub fn render_tables(comparison: &Comparison) -> String {
     let evidence = &comparison.evidence;
     let mut object =
         comparison.ungrouped().map_or_else(|| sum_groups(comparison), |row| json!(row));
+    object["scope"] = json!(Scope::new(std::slice::from_ref(evidence)));
     object["schema"] = json!(comparison.schema);
     object["findings"] = json!(evidence.findings);
     object["rows"] = json!(evidence.differences);
@@ -50,6 +54,7 @@ pub fn render_databases(overview: &Overview<'_>, results: &[CheckRow]) -> String
     for (label, _, count) in overview.counts() {
         object[label] = count.into();
     }
+    object["scope"] = json!(overview.scope);
     object["results"] = json!(results);
     format!("{object}\n")
 }

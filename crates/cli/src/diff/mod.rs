@@ -8,6 +8,7 @@ mod html;
 mod json;
 mod overview;
 mod report;
+mod scope;
 mod sides;
 mod sql;
 
@@ -166,7 +167,7 @@ async fn compare_all(
     }
     let sql = arguments.check_options.call("reconcile_all", names);
     let (results, judgment) = run_check(runner, &sql, runner.session.new_run()).await?;
-    let overview = overview::Overview::new(&results, judgment.status)?;
+    let overview = overview::Overview::new(&results, &judgment)?;
     let text = match arguments.format {
         Format::Text | Format::Html | Format::Sql => {
             overview.render(started.elapsed(), terminal_width())

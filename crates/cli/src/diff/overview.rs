@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use concord_error::{Result, error};
-use concord_report::Status;
+use concord_report::{Judgment, Status};
 
 use super::CheckRow;
-use super::report::{heading, seconds};
+use super::report::{heading, notes, seconds};
+use super::scope::Scope;
 use crate::output::table::grid;
 use crate::output::text::{BOLD, CODE, DIM, counted, escape, grouped, paint, wrap};
 use crate::status;
@@ -22,17 +23,26 @@ const STATES: [(&str, Status); 4] = [
     ("unreconciled", Status::Skipped),
 ];
 
+/// The columns that count rows which are neither equal nor a difference, and their titles.
+const SET_ASIDE: [(&str, &str); 4] = [
+    ("tolerated", ">tolerated"),
+    ("accepted", ">accepted"),
+    ("in_flight", ">in flight"),
+    ("unsettled", ">unsettled"),
+];
+
 /// The results of many tables, grouped by table.
 pub struct Overview<'a> {
     /// The status of the whole.
     pub status: Status,
+    pub scope: Scope,
     /// The checks of each pair of tables, by its name.
     tables: BTreeMap<String, Vec<&'a CheckRow>>,
 }
 
 impl<'a> Overview<'a> {
     /// Groups the rows of `reconcile_all`.
-    pub fn new(results: &'a [CheckRow], status: Status) -> Result<Self> {
+    pub fn new(results: &'a [CheckRow], judgment: &Judgment) -> Result<Self> {
         let mut tables = BTreeMap::<_, Vec<_>>::new();
         for row in results {
             let names = ["source_table", "target_table"].map(|column| row.record.text(column));
@@ -42,7 +52,7 @@ impl<'a> Overview<'a> {
         if tables.is_empty() {
             return Err(error!(UndefinedTable, "there are no tables to compare"));
         }
-        Ok(Self { status, tables })
+        Ok(Self { status: judgment.status, scope: Scope::new(&judgment.evidence), tables })
     }
 
     pub fn total(&self) -> u64 {
@@ -85,12 +95,43 @@ impl<'a> Overview<'a> {
             let rows: Vec<_> = rows.collect();
             text += &heading("Consistent", grid(&["tables", ">rows"], &rows));
         }
+        text += &heading("Rows that were set aside", self.set_aside());
+        text += &heading("Compared", self.scope.render(room));
+        text += &heading("Notes", self.notes(room));
         if self.in_state(Status::Fail).next().is_some() {
             let command = paint(CODE, "concord diff URL TABLE URL TABLE");
             let advice = format!("For the rows and causes, name one table: {command}");
             text += &heading("Next", wrap("  ", &advice, room));
         }
         text
+    }
+
+    fn set_aside(&self) -> String {
+        let row = |(name, checks): (&String, &Vec<&CheckRow>)| {
+            // The checks of one table count the same rows.
+            let counts = SET_ASIDE
+                .map(|(column, _)| checks.iter().filter_map(|row| row.record.count(column)).max())
+                .map(|count| count.filter(|count| *count > 0));
+            let cells = counts.map(|count| count.map(grouped).unwrap_or_default());
+            counts.iter().any(Option::is_some).then(|| [&[escape(name)][..], &cells].concat())
+        };
+        let titles = [&["tables"][..], &SET_ASIDE.map(|(_, title)| title)].concat();
+        grid(&titles, &self.tables.iter().filter_map(row).collect::<Vec<_>>())
+    }
+
+    /// The notes of each table. Tables that have the same notes are named together.
+    fn notes(&self, room: Option<usize>) -> String {
+        let mut by_notes = BTreeMap::<String, Vec<&str>>::new();
+        for (name, checks) in &self.tables {
+            let notes = notes(checks.iter().map(|row| &row.record), room);
+            by_notes.entry(notes).or_default().push(name);
+        }
+        let mut all: Vec<_> = by_notes.into_iter().filter(|(notes, _)| !notes.is_empty()).collect();
+        all.sort_by_key(|(_, names)| names[0]);
+        let part = |(notes, names): (String, Vec<&str>)| {
+            wrap("  ", &escape(&names.join(", ")), room) + &notes
+        };
+        all.into_iter().map(part).collect()
     }
 
     fn in_state(&self, state: Status) -> impl Iterator<Item = (&String, &Vec<&'a CheckRow>)> {

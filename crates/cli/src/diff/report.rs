@@ -8,6 +8,7 @@ use concord_report::{Difference, Finding, Status};
 use serde_json::value::RawValue;
 
 use super::flags::as_flags;
+use super::scope::Scope;
 use super::{CheckRow, Comparison};
 use crate::output::record::Record;
 use crate::output::table::grid;
@@ -29,7 +30,8 @@ pub fn render(comparison: &Comparison, drilldown: bool, room: Option<usize>) -> 
         heading("Schema differences", schema(&comparison.schema)),
         heading("Rows", counts(comparison)),
         heading("Groups that did not pass", groups(comparison)),
-        heading("Notes", notes(comparison, room)),
+        heading("Compared", Scope::new(std::slice::from_ref(evidence)).render(room)),
+        heading("Notes", notes(comparison.records(), room)),
         heading(listed, differences(&evidence.differences, room.unwrap_or(DEFAULT_WIDTH))),
         if drilldown { drilldown_sql(comparison) } else { String::new() },
         heading("Next", next(comparison, drilldown)),
@@ -111,15 +113,28 @@ fn counts(comparison: &Comparison) -> String {
     let key = comparison.records().next().and_then(|record| record.text("key_columns"));
     let key = key.filter(|key| !key.is_empty()).map_or(paint(DIM, "none"), |key| escape(&key));
     grid(
-        &[">source", ">target", ">missing", ">extra", ">changed", ">accepted", ">in flight", "key"],
+        &[
+            ">source",
+            ">target",
+            ">missing",
+            ">extra",
+            ">changed",
+            ">tolerated",
+            ">accepted",
+            ">in flight",
+            ">unsettled",
+            "key",
+        ],
         &[vec![
             plain("source_rows"),
             plain("target_rows"),
             flagged("missing", BAD),
             flagged("extra", GOOD),
             flagged("changed", WARNING),
+            if_any("tolerated"),
             if_any("accepted"),
             if_any("in_flight"),
+            if_any("unsettled"),
             key,
         ]],
     )
@@ -144,9 +159,10 @@ fn groups(comparison: &Comparison) -> String {
     }
 }
 
-fn notes(comparison: &Comparison, room: Option<usize>) -> String {
+/// Each note of these rows once.
+pub fn notes<'a>(records: impl Iterator<Item = &'a Record>, room: Option<usize>) -> String {
     let mut notes = Vec::new();
-    for note in comparison.records().flat_map(Record::notes) {
+    for note in records.flat_map(Record::notes) {
         if !notes.contains(&note) {
             notes.push(note);
         }

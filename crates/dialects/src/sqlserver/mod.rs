@@ -9,7 +9,7 @@ mod user_sql;
 use std::fmt::Write;
 
 use concord_canon::calendar::{self, DAY};
-use concord_canon::{ColumnType, Kind, Value};
+use concord_canon::{ColumnType, Kind, Quirk, Value};
 
 use crate::{Dialect, Hashing, Select, quote_with};
 
@@ -79,7 +79,8 @@ pub fn column_type(name: &str, max_length: i32, precision: u32, scale: u32) -> C
             (kind, name.into())
         }
     };
-    ColumnType::new(kind, native)
+    let quirk = (name == "datetime").then_some(Quirk::Ticks);
+    ColumnType { quirk, ..ColumnType::new(kind, native) }
 }
 
 /// T-SQL drops a backslash before a line break, and a batch cannot carry NUL safely.

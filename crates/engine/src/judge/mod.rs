@@ -97,9 +97,10 @@ impl Tally {
         let is_check = self.form != Form::NotACheck;
         let is_cut_short = run.is_cut_short();
         let evidence = run.take_evidence();
+        let has_compared = evidence.iter().any(|check| !check.selected_nothing);
         let (status, reason) = match ending {
             Err(error) => (self.worst.max(Status::from_error(&error)), Reason::Error(error)),
-            Ok(()) => match self.by_rows(run.gave_differences(), !evidence.is_empty()) {
+            Ok(()) => match self.by_rows(run.gave_differences(), has_compared) {
                 // A fault that was found stands. The lack of one does not.
                 (Status::Pass | Status::Skipped, _) if is_cut_short && is_check => {
                     (Status::Error, Reason::Error(cut_short()))
@@ -110,7 +111,8 @@ impl Tally {
         Judgment { status, reason, evidence }
     }
 
-    /// The status that the rows call for. `has_compared` says that a check ran to its end.
+    /// The status that the rows call for. `has_compared` says that a check ran to its end,
+    /// and that its filter selected something.
     fn by_rows(&self, gave_differences: bool, has_compared: bool) -> (Status, Reason) {
         let has_rows = self.rows > 0;
         match self.form {
@@ -120,6 +122,9 @@ impl Tally {
             }
             Form::Differences if has_compared => (Status::Pass, Reason::NoDifferences),
             Form::Differences => (Status::Skipped, Reason::NotCompared),
+            Form::Assertion if self.reads_differences && !has_compared && !gave_differences => {
+                (Status::Skipped, Reason::NotCompared)
+            }
             // Where the rows are differences, to have none is the best case.
             Form::Assertion if has_rows || (self.reads_differences && has_compared) => {
                 (Status::Pass, Reason::AssertionHolds)

@@ -154,6 +154,18 @@ impl Source {
         *self.opened_identity.lock() = concord_urls::identity(&self.definition.url);
     }
 
+    /// Where its data is, for a report: `host:port/database`, or a path.
+    pub fn location(&self) -> String {
+        let address = Address::parse(&self.definition.url).ok();
+        let Some(mut address) = address.filter(|address| !address.host.is_empty()) else {
+            return self.definition.redacted_url();
+        };
+        let port = address.port.map(|port| format!(":{port}")).unwrap_or_default();
+        let database = address.take(&["database", "databasename"]);
+        let path = database.unwrap_or(address.path);
+        format!("{}{port}{}{path}", address.host, if path.is_empty() { "" } else { "/" })
+    }
+
     pub fn engine_name(&self) -> &'static str {
         let url = &self.definition.url;
         let adapted = self.engines.adapter_for(url).map(|driver| driver.name);

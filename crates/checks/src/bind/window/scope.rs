@@ -21,6 +21,7 @@ const NEUTRAL_OPTIONS: &[OptionName] = &[
     MASK_COLUMNS.name,
     MAX_DIFFS.name,
     MIN_ROWS.name,
+    ON_FAIL.name,
     PAIR.name,
     RECHECK.name,
     STRATEGY.name,

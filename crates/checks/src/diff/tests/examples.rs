@@ -69,7 +69,7 @@ async fn without_values_a_row_that_a_rule_might_accept_is_unsettled() {
     let setup = Setup { tolerance: Some(1), may_read_values: false, ..Setup::default() };
     let mut memory = setup.memory(with_faults());
     let (diff, _) = setup.run(&mut memory, None).await.unwrap();
-    assert_eq!((counts(&diff), diff.total().unsettled), ([1, 1, 1], 1));
+    assert_eq!((counts(&diff), diff.total().unsettled), ([1, 1, 0], 1));
     assert_eq!(memory.values_read.load(Ordering::Relaxed), 0);
 }
 
@@ -79,7 +79,7 @@ async fn an_accepted_difference_is_excused_once() {
     let mut memory = setup.memory([vec![row(1, "a", 1); 2], Vec::new()]);
     let mut list = AcceptList::new(&memory.fields, false);
     for key in [r#"{ "id": 1 }"#, r#"{"id":9}"#] {
-        list.add([Some("missing".into()), Some(key.into()), None, None, None]);
+        list.add([Some("missing".into()), Some(key.into()), None, None, None, None]);
     }
     let (diff, _) = setup.run(&mut memory, Some(list)).await.unwrap();
     assert_eq!((counts(&diff), diff.total().accepted), ([1, 0, 0], 1));
@@ -103,6 +103,54 @@ async fn recheck_clears_the_rows_that_were_only_late() {
     memory.states.push(later);
     let (diff, _) = setup.run(&mut memory, None).await.unwrap();
     assert_eq!((counts(&diff), diff.total().in_flight), ([0, 1, 1], 1));
+}
+
+/// The account under `recheck` of two tables whose state at each look is `state(look)`.
+async fn rechecked(key: usize, state: impl Fn(i64) -> Tables) -> (Diff, Vec<Difference>) {
+    let setup = Setup { rechecks: true, key: vec![key], ..Setup::default() };
+    let mut memory = setup.memory(state(0));
+    memory.states.extend((1..10).map(state));
+    setup.run(&mut memory, None).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_busy_row_is_in_flight_only_once_the_target_holds_a_state_of_the_source() {
+    let behind_by = async |lag: i64| {
+        let state = |look| [vec![row(1, "a", 10 * look)], vec![row(1, "a", 10 * look - lag)]];
+        let total = rechecked(ID, state).await.0.total();
+        [total.differences(), total.in_flight, total.unsettled]
+    };
+    assert_eq!(behind_by(20).await, [0, 1, 0]);
+    assert_eq!(behind_by(5).await, [0, 0, 1]);
+}
+
+#[tokio::test]
+async fn a_steady_wrong_cell_of_a_busy_row_is_a_difference() {
+    let state = |look| [vec![row(1, "right", look)], vec![row(1, "wrong", look - 1)]];
+    let (diff, listed) = rechecked(ID, state).await;
+    assert_eq!((counts(&diff), diff.total().unsettled), ([0, 0, 1], 0));
+    let columns: Vec<_> = listed.iter().map(|cell| cell.column_name.as_deref()).collect();
+    assert_eq!(columns, [Some("name")]);
+}
+
+#[tokio::test]
+async fn a_wrong_row_does_not_hide_behind_a_busy_one_with_its_key() {
+    let state = |look| {
+        [
+            vec![row(1, "a", 7), row(2, "a", 100 + look)],
+            vec![row(1, "a", 8), row(2, "a", 99 + look)],
+        ]
+    };
+    let total = rechecked(NAME, state).await.0.total();
+    assert_eq!((total.in_flight, total.possible_differences()), (0, 2));
+}
+
+#[tokio::test]
+async fn rows_that_leave_the_source_without_reaching_the_target_are_unsettled() {
+    let state = |look| [vec![row(look, "job", 0)], Vec::new()];
+    let (diff, _) = rechecked(ID, state).await;
+    assert_eq!((diff.total().in_flight, diff.total().unsettled), (0, 1));
+    assert_eq!(diff.notes, [Note::Vanished { rows: 1 }]);
 }
 
 #[tokio::test]

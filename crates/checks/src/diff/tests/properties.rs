@@ -118,6 +118,30 @@ async fn the_account_is_that_of_a_full_join() {
 }
 
 #[tokio::test]
+async fn what_is_accepted_leaves_the_other_classes_and_nothing_else() {
+    let mut seen = 0;
+    for seed in 0..SEEDS {
+        let (setup, tables) = draw(seed);
+        let setup = Setup { want: Want::Rows(usize::MAX), groups: Vec::new(), ..setup };
+        let (before, listed) = setup.compare(tables.clone()).await;
+        let mut memory = setup.memory(tables);
+        let mut list = AcceptList::new(&memory.fields, false);
+        let lone = listed.into_iter().filter(|row| row.column_name.is_none()).step_by(2);
+        let signed =
+            lone.map(|row| list.add([row.kind, row.row_key, None, None, None, None])).count();
+        let (before, after) =
+            (before.total(), setup.run(&mut memory, Some(list)).await.unwrap().0.total());
+        assert_eq!(
+            (after.accepted, after.differences() + after.accepted, after.changed, after.rows),
+            (signed as u64, before.differences(), before.changed, before.rows),
+            "seed {seed}: {setup:?}"
+        );
+        seen += signed;
+    }
+    assert!(seen > 100);
+}
+
+#[tokio::test]
 async fn any_split_into_ranges_gives_the_same_accounts_and_differences() {
     for seed in 0..SEEDS {
         let (setup, tables) = draw(seed);
@@ -139,7 +163,7 @@ async fn without_values_the_true_count_lies_within_what_is_unsettled() {
         let setup = Setup { may_read_values: false, ..setup };
         let [missing, extra, changed, _] = reference(&setup, &tables);
         let total = setup.compare(tables).await.0.total();
-        let possible = total.differences() - total.unsettled..=total.differences();
+        let possible = total.differences()..=total.possible_differences();
         assert!(
             possible.contains(&(missing + extra + changed)),
             "seed {seed}: {total:?} {setup:?}"
