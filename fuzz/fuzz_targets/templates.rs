@@ -2,7 +2,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../crates/checks/src/plan/template.rs"]
+#[path = "../../crates/checks/src/bind/template.rs"]
 mod template;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
