@@ -204,6 +204,10 @@ async fn the_script_runs_in_the_order_of_the_foreign_keys_and_says_what_it_leave
     let sides = Sides::alike(Kind::Postgres, tables, source, target).await;
     let diff = ["diff", "--format", "sql", &sides.source.url, &sides.target.url];
 
+    let no_rows = ["orders", "--filter", "1 = 0"];
+    let no_rows = run_concord(&[&diff[..], &no_rows].concat()).await.exits(2);
+    assert_eq!(no_rows.stdout, "-- No rows were compared.\n");
+
     let one_table = run_concord(&[&diff[..], &["orders"]].concat()).await.exits(2);
     assert_contains(&one_table.stderr, &["1 difference cannot be mended", "\"of_order\""]);
     assert_contains(&one_table.stdout, &["-- Incomplete", "INSERT INTO"]);
@@ -265,7 +269,10 @@ async fn a_repair_of_random_related_tables_passes_and_changes_nothing_else() {
         let before = sides.target.query(notes).await;
 
         let arguments = "'a', 'b', ignore_columns => 'note', ignore_tables => 'outsider'";
-        let check = format!("SELECT DISTINCT status FROM reconcile_all({arguments}) ORDER BY 1");
+        let check = format!(
+            "SELECT DISTINCT status FROM reconcile_all({arguments})
+             WHERE coalesce(source_table, target_table) NOT LIKE '%.outsider' ORDER BY 1"
+        );
         assert_eq!(sides.concord.lines(&check).await[0], "fail", "seed {seed}");
         assert_eq!(sides.repair(arguments).await, [""; 0], "seed {seed}");
         assert_eq!(sides.concord.lines(&check).await, ["pass"], "seed {seed}");

@@ -1,13 +1,16 @@
 //! The repair as a script, which runs in one transaction in the target's own client.
 
+use std::sync::Arc;
+
+use concord_engine::JudgedRow;
 use concord_error::{Error, Result, error};
-use concord_report::Status;
+use concord_report::{Reason, Status};
 
 use super::Arguments;
 use crate::output;
 use crate::output::record::Record;
 use crate::output::text::counted;
-use crate::runner::Runner;
+use crate::runner::{Runner, one_statement};
 
 /// The most reasons that the error lists.
 const MAX_REASONS: usize = 10;
@@ -23,21 +26,27 @@ pub async fn render(
     if let Some(flag) = arguments.check_options.first_not_of(FUNCTION) {
         return Err(error!(InvalidArgument, "--{flag} cannot be used with --format sql"));
     }
-    let rows = runner.records(&arguments.check_options.call(FUNCTION, names)).await?;
+    let statement = one_statement(&arguments.check_options.call(FUNCTION, names))?;
+    let mut rows = Vec::new();
+    let mut keep = |row: JudgedRow<'_>| Record::from_row(&row).map(|row| rows.push(row));
+    let judgment = runner.judge(&statement, Arc::new(runner.session.new_run()), &mut keep).await;
+    if let Reason::Error(error) = judgment.reason {
+        return Err(error);
+    }
     let (mended, left): (Vec<_>, Vec<_>) =
         rows.iter().partition(|row| row.text("statement").is_some());
     let status = if !left.is_empty() {
         output::print_error(&not_mended(&left));
         Status::Error
-    } else if mended.is_empty() {
-        Status::Pass
     } else {
-        Status::Fail
+        judgment.status
     };
     let mut lines = Vec::new();
     if !left.is_empty() {
         let left = counted(left.len() as u64, "difference");
         lines.push(format!("-- Incomplete: {left} cannot be mended."));
+    } else if status == Status::Skipped {
+        lines.push("-- No rows were compared.".into());
     } else if mended.is_empty() {
         lines.push("-- There is nothing to mend.".into());
     }
