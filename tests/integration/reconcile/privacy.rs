@@ -24,6 +24,13 @@ impl Recorded {
         self.proxies.each_ref().map(|proxy| proxy.received_text().matches(text).count())
     }
 
+    /// For each side, how many of the codes `K-1`, `K-2`, … it sent. The first two characters alone
+    /// turn up by chance, in a salt or a cancel key.
+    fn codes_sent(&self) -> [usize; 2] {
+        let code = regex::bytes::Regex::new("K-[1-9]").unwrap();
+        self.proxies.each_ref().map(|proxy| code.find_iter(&proxy.received()).count())
+    }
+
     /// How many amounts were sent. They lie between 7,770,000 and 7,772,501, and end in .25 or .26.
     fn amounts_sent(&self) -> usize {
         // As text, or in PostgreSQL's binary form: the digits 777, any and 2500 or 2600 in base 10,000.
@@ -44,13 +51,14 @@ async fn the_content_check_fetches_no_value_but_keys() {
         let row = recorded.concord.row(&content(&format!("key => '{key}'"))).await;
         assert_eq!((row.counts(), row.int("values_read")), (PLANTED, 0));
         assert_eq!((recorded.times_sent("private"), recorded.amounts_sent()), ([0, 0], 0));
-        assert_eq!(recorded.times_sent("K-"), [0, 0], "even a text key comes as its digest");
+        assert_eq!(recorded.codes_sent(), [0, 0], "even a text key comes as its digest");
     }
 
     // The recording does show values when they are sent.
     let row = recorded.concord.row(&content("strategy => 'stream'")).await;
     assert!(row.int("values_read") >= 3999, "{row:?}");
     assert!(recorded.times_sent("private").iter().all(|times| *times >= 1998));
+    assert!(recorded.codes_sent().iter().all(|times| *times >= 1998));
     assert!(recorded.amounts_sent() >= 3999);
 }
 
@@ -85,7 +93,7 @@ async fn under_egress_hashes_the_counts_are_exact_and_no_key_leaves() {
         statuses.iter().map(|row| &row["status"]).collect::<Vec<_>>(),
         ["pass", "fail", "fail"]
     );
-    assert_eq!((recorded.times_sent("K-"), recorded.times_sent("private")), ([0, 0], [0, 0]));
+    assert_eq!((recorded.codes_sent(), recorded.times_sent("private")), ([0, 0], [0, 0]));
     assert_eq!(recorded.amounts_sent(), 0);
 }
 
@@ -117,7 +125,7 @@ async fn under_egress_hashes_whatever_needs_a_value_is_refused() {
     let sum =
         format!("SELECT * FROM reconcile_metric({sides}, metric => 'sum', column_name => 'id')");
     assert_eq!(&recorded.concord.row(&sum).await["difference"], "1283");
-    assert_eq!((recorded.times_sent("K-"), recorded.times_sent("private")), ([0, 0], [0, 0]));
+    assert_eq!((recorded.codes_sent(), recorded.times_sent("private")), ([0, 0], [0, 0]));
     assert_eq!(recorded.amounts_sent(), 0);
 }
 
