@@ -86,6 +86,16 @@ impl Cluster {
     }
 }
 
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for name in ["scheduler", "0", "1"] {
+                eprintln!("The log of {name}:\n{}", self.log(name));
+            }
+        }
+    }
+}
+
 async fn coordinator_at(address: &str, init: &str) -> Concord {
     let cluster = Some(Arc::new(Ballista::at(address).unwrap()) as _);
     let concord = Concord::open(EngineConfig { cluster, ..EngineConfig::default() }).await;
@@ -201,11 +211,13 @@ async fn a_cancel_reaches_the_queries_of_the_executors() {
     );
     let sleeping = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
     let run = Arc::new(concord.session.new_run());
-    let (outcome, ()) = tokio::join!(concord.run(&check, run.clone()), async {
-        eventually("a task runs", async || !database.query(sleeping).await.is_empty()).await;
-        run.cancel.cancel();
-    });
-    assert_eq!(outcome.unwrap_err().kind, ErrorKind::Canceled);
+    let mut outcome = std::pin::pin!(concord.run(&check, run.clone()));
+    tokio::select! {
+        early = &mut outcome => panic!("the check ended by itself: {early:?}"),
+        () = eventually("a task runs", async || !database.query(sleeping).await.is_empty()) => {}
+    }
+    run.cancel.cancel();
+    assert_eq!(outcome.await.unwrap_err().kind, ErrorKind::Canceled);
     eventually("the queries have stopped", async || database.query(sleeping).await.is_empty())
         .await;
     assert!(cluster.tasks_started() != [0; 2]);

@@ -6,7 +6,8 @@ use concord_error::ErrorKind;
 
 use super::{PLANTED, STRATEGIES, endless_filter, is_sleeping, orders};
 use crate::support::{
-    Concord, Database, Kind, Proxy, assert_contains, eventually, literal, service_variable,
+    Concord, Database, Kind, Proxy, assert_contains, concord_command, eventually, literal,
+    service_variable,
 };
 
 /// The engine, the names of its URL's two parameters, and its modes from weakest to strongest.
@@ -183,4 +184,14 @@ async fn cancel_a_check(concord: &Concord, pg: &Database, my: &Database) {
     });
     assert_eq!(outcome.unwrap_err().kind, ErrorKind::Canceled);
     eventually("both are idle", async || !is_sleeping(pg).await && !is_sleeping(my).await).await;
+}
+
+#[tokio::test]
+async fn postgres_ends_a_query_that_no_cancel_has_reached() {
+    let pg = Database::with(Kind::Postgres, "CREATE TABLE t AS SELECT 1 AS id").await;
+    let diff = ["diff", &pg.url, "t", "t", "--source-filter", endless_filter(Kind::Postgres)];
+    let mut concord = concord_command().args(diff).spawn().unwrap();
+    eventually("it is busy", async || is_sleeping(&pg).await).await;
+    concord.kill().await.unwrap();
+    eventually("it is idle", async || !is_sleeping(&pg).await).await;
 }

@@ -8,6 +8,8 @@ mod row;
 mod warehouse;
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use binary::{Output, concord_command, run_concord};
@@ -35,9 +37,18 @@ pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-/// A loopback port that was bound and closed again, to stand for an unreachable host.
+/// A loopback port on which nothing listens, for a server to take or to stand for an unreachable host.
+///
+/// No two calls give the same one, and neither the system nor `tests/services.sh` hands it out.
 pub fn closed_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    const PORTS: std::ops::Range<u32> = 10_000..15_000;
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| rand::random_range(PORTS).into());
+    loop {
+        let port = PORTS.start + NEXT.fetch_add(1, Ordering::Relaxed) % PORTS.len() as u32;
+        if std::net::TcpListener::bind(("127.0.0.1", port as u16)).is_ok() {
+            return port as u16;
+        }
+    }
 }
 
 /// Waits until `condition` holds, and fails the test if it never does.

@@ -53,6 +53,10 @@ const SESSION: &[(&str, &str)] = &[
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;";
 
+/// Has a busy backend look each second whether its client is still there. The server drops a cancel
+/// that overtakes its query, and a process that is killed sends none.
+const WATCH_CLIENT: &str = "SET LOCAL client_connection_check_interval = 1000;";
+
 /// The parameters that tokio-postgres reads as libpq does.
 const PASSED_ON: &[&str] = &[
     "application_name",
@@ -146,11 +150,18 @@ impl Connector for Server {
             .map_err(|_| error!(Connection, "{place}: no answer in {} s", limit.as_secs()))?
             .map_err(|cause| failure(&cause, "").within(&place))?;
         let utf8 = socket.parameter("server_encoding") == Some("UTF8");
+        let version =
+            socket.parameter("server_version").and_then(|text| text.split(['.', ' ']).next());
+        let may_watch_client = version.and_then(|major| major.parse::<u32>().ok()) >= Some(14);
         let socket = Socket::new(socket);
         let mut session = Session { server: self.clone(), client, socket, utf8, schema: None };
         session.begin(false, None).await?;
         let schema = records::<1>(session.query("SELECT current_schema()::text")).await?;
         session.schema = schema.into_iter().flatten().find(|name| !name.is_empty());
+        // A server on Windows has the setting, but refuses it.
+        if may_watch_client && session.execute(WATCH_CLIENT).await.is_ok() {
+            session.server.set_up += WATCH_CLIENT;
+        }
         session.end().await?;
         Ok(Box::new(session))
     }
