@@ -1,5 +1,7 @@
 //! What a statement that writes to a table has to respect. Only a repair asks for it.
 
+use concord_dialects::Dialect;
+
 /// The rules of one table. It is empty for an engine whose rules are not read.
 #[derive(Debug, Clone, Default)]
 pub struct Constraints {
@@ -37,6 +39,21 @@ pub struct Subscription {
 }
 
 impl Constraints {
+    /// From a row for each column of each foreign key, in order: the key's name, and then the
+    /// schema, table and column of the child and of the parent.
+    pub(crate) fn from_foreign_keys(dialect: &dyn Dialect, rows: Vec<[String; 7]>) -> Self {
+        let mut constraints = Self::default();
+        for [name, child_schema, child, child_column, parent_schema, parent, parent_column] in rows
+        {
+            constraints.add_foreign_key_column(
+                name,
+                (dialect.table_name(&child_schema, &child), child_column),
+                (dialect.table_name(&parent_schema, &parent), parent_column),
+            );
+        }
+        constraints
+    }
+
     /// Adds the next pair of columns of a foreign key. Those of one key must come together.
     pub(crate) fn add_foreign_key_column(
         &mut self,

@@ -95,3 +95,16 @@ async fn a_date_with_a_time_of_day_differs_from_a_date() {
     let migration = Migration::new(&oracle, &oracle.url, &[column], [&original, &copied]).await;
     assert_eq!(migration.differences(PUSHED).await, ["1|changed|c0"]);
 }
+
+#[tokio::test]
+async fn a_repair_deletes_no_row_whose_children_would_go_with_it() {
+    let oracle = Oracle::new();
+    let original = oracle.table("id NUMBER(9) PRIMARY KEY", &["1"]);
+    let copy = oracle.table("id NUMBER(9) PRIMARY KEY", &["1", "2", "3"]);
+    oracle.table(&format!("parent_id NUMBER(9) REFERENCES {copy} (id) ON DELETE CASCADE"), &["2"]);
+    let sql = format!(
+        "SELECT row_key, statement IS NULL FROM reconcile_repair('ora.{original}', 'ora.{copy}')"
+    );
+    let steps = oracle.concord().await.lines(&sql).await;
+    assert_eq!(steps, [r#"{"ID":2}|true"#, r#"{"ID":3}|false"#]);
+}

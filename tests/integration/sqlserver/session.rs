@@ -24,6 +24,10 @@ pub fn catalog(sql: &str) -> Option<Reply> {
             "Orders|Placed|0|0|NULL|datetime|8|23|3",
             "Recent|Total|1|0|NULL|decimal|9|10|0",
         ],
+        _ if sql.contains("sys.foreign_keys") => &[
+            "lines_order|dbo|Lines|Order|dbo|Orders|Id",
+            "lines_order|dbo|Lines|Placed|dbo|Orders|Placed",
+        ],
         _ if sql.contains("v.query") => &["Recent|Total|decimal|9|12|2"],
         _ if sql.contains("N'SELECT nonsense") => {
             &["207|Invalid column name 'nonsense'.|NULL|NULL|NULL|NULL|NULL"]
@@ -59,6 +63,15 @@ async fn the_catalog_gives_types_keys_sizes_and_warnings() {
         &["row-level security", "\"Customer\" may be masked"],
     );
     assert_eq!(recent.columns[0].ty.native, "decimal(12,2)");
+
+    let [key] = &connection.constraints(&orders.entry).await.unwrap().foreign_keys[..] else {
+        panic!("there is one foreign key")
+    };
+    assert_eq!([&key.child, &key.parent], ["[dbo].[Lines]", "[dbo].[Orders]"]);
+    assert_eq!(
+        [&key.child_columns, &key.parent_columns],
+        [&["Order", "Placed"], &["Id", "Placed"]]
+    );
 
     // The server's collation finds `Orders` for it, but that is not its name.
     assert!(connection.describe("dbo", Some("orders")).await.unwrap().is_empty());

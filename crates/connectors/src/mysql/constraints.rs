@@ -14,7 +14,6 @@ pub async fn read(session: &mut dyn Connection, table: &TableEntry) -> Result<Co
     let schema = literal(&table.schema);
     let name = literal(&table.name);
     let is_table = format!("TABLE_SCHEMA = {schema} AND TABLE_NAME = {name}");
-    let mut constraints = Constraints::default();
 
     let sql = format!(
         "SELECT CONSTRAINT_NAME, TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME,
@@ -23,15 +22,8 @@ pub async fn read(session: &mut dyn Connection, table: &TableEntry) -> Result<Co
            ({is_table} OR REFERENCED_TABLE_SCHEMA = {schema} AND REFERENCED_TABLE_NAME = {name})
          ORDER BY TABLE_SCHEMA, TABLE_NAME, CONSTRAINT_NAME, ORDINAL_POSITION"
     );
-    for [name, child_schema, child, child_column, parent_schema, parent, parent_column] in
-        records(session.query(&sql)).await?
-    {
-        constraints.add_foreign_key_column(
-            name,
-            (MySql.table_name(&child_schema, &child), child_column),
-            (MySql.table_name(&parent_schema, &parent), parent_column),
-        );
-    }
+    let mut constraints =
+        Constraints::from_foreign_keys(&MySql, records(session.query(&sql)).await?);
 
     let sql = format!(
         "SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE,

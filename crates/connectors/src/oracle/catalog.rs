@@ -8,7 +8,7 @@ use concord_error::Result;
 
 use super::client::column;
 use crate::batch::records;
-use crate::{Connection, TableEntry, TableInfo};
+use crate::{Connection, Constraints, TableEntry, TableInfo};
 
 /// Leaves out the recycle bin, and the tables that only hold parts of other tables and of indexes.
 const RELATIONS: &str = "(SELECT owner, table_name, 'T' AS kind, num_rows FROM all_tables \
@@ -23,6 +23,24 @@ pub async fn list_tables(session: &mut dyn Connection) -> Result<Vec<TableEntry>
     let entry =
         |[schema, name, kind]: [String; 3]| TableEntry { schema, name, is_view: kind == "V" };
     Ok(records(session.query(&sql)).await?.into_iter().map(entry).collect())
+}
+
+/// The foreign keys in force that start or end at a table.
+pub async fn constraints(session: &mut dyn Connection, table: &TableEntry) -> Result<Constraints> {
+    let [owner, name] = [&table.schema, &table.name].map(|name| quote_with('\'', name));
+    let sql = format!(
+        "SELECT f.constraint_name, c.owner, c.table_name, c.column_name, \
+         p.owner, p.table_name, p.column_name FROM all_constraints f \
+         JOIN all_cons_columns c ON c.owner = f.owner AND c.constraint_name = f.constraint_name \
+         JOIN all_cons_columns p ON p.owner = f.r_owner \
+         AND p.constraint_name = f.r_constraint_name AND p.position = c.position \
+         WHERE f.constraint_type = 'R' AND f.status = 'ENABLED' \
+         AND (c.owner = {owner} AND c.table_name = {name} \
+         OR p.owner = {owner} AND p.table_name = {name}) \
+         ORDER BY f.owner, f.constraint_name, c.position"
+    );
+    let rows = records(session.query(&sql)).await?;
+    Ok(Constraints::from_foreign_keys(&*session.dialect(), rows))
 }
 
 pub async fn describe(

@@ -23,7 +23,8 @@ use self::client::{Client, Interrupt, Rows};
 use self::options::{Choice, Options};
 use crate::batch::records;
 use crate::{
-    Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry, TableInfo,
+    Batches, Column, Connection, Connector, Constraints, Driver, Settings, Snapshot, TableEntry,
+    TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "oracle", schemes: &["oracle"], open };
@@ -170,6 +171,10 @@ impl Connection for Session {
 
     async fn list_tables(&mut self) -> Result<Vec<TableEntry>> {
         catalog::list_tables(self).await
+    }
+
+    async fn constraints(&mut self, table: &TableEntry) -> Result<Constraints> {
+        catalog::constraints(self, table).await
     }
 
     async fn describe(&mut self, schema: &str, table: Option<&str>) -> Result<Vec<TableInfo>> {

@@ -7,7 +7,7 @@ use concord_error::Result;
 
 use super::refusal;
 use crate::batch::records;
-use crate::{Column, Connection, TableEntry, TableInfo};
+use crate::{Column, Connection, Constraints, TableEntry, TableInfo};
 
 const OBJECTS: &str = "sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id";
 const IS_TABLE_OR_VIEW: &str = "o.type IN ('U', 'V', 'ET') AND o.is_ms_shipped = 0";
@@ -137,6 +137,28 @@ async fn read_view_columns(
         }
     }
     Ok(())
+}
+
+/// The foreign keys in force that start or end at a table.
+pub async fn constraints(session: &mut dyn Connection, table: &TableEntry) -> Result<Constraints> {
+    let dialect = session.dialect();
+    let name = text_literal(&dialect.table_name(&table.schema, &table.name));
+    // In these views, the "parent" is the table that has the constraint.
+    let column = |end: &str| {
+        format!(
+            "OBJECT_SCHEMA_NAME(k.{end}_object_id), OBJECT_NAME(k.{end}_object_id), \
+             COL_NAME(k.{end}_object_id, k.{end}_column_id)"
+        )
+    };
+    let sql = format!(
+        "SELECT f.name, {}, {} FROM sys.foreign_keys f \
+         JOIN sys.foreign_key_columns k ON k.constraint_object_id = f.object_id \
+         WHERE f.is_disabled = 0 AND OBJECT_ID({name}) IN (f.parent_object_id, f.referenced_object_id) \
+         ORDER BY f.object_id, k.constraint_column_id",
+        column("parent"),
+        column("referenced"),
+    );
+    Ok(Constraints::from_foreign_keys(&*dialect, records(session.query(&sql)).await?))
 }
 
 pub async fn describe_query(session: &mut dyn Connection, query: &str) -> Result<Vec<Column>> {

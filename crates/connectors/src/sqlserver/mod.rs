@@ -25,8 +25,8 @@ use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 use self::options::Options;
 use crate::batch::records;
 use crate::{
-    BatchBuilder, Batches, Column, Connection, Connector, Driver, Settings, Snapshot, TableEntry,
-    TableInfo,
+    BatchBuilder, Batches, Column, Connection, Connector, Constraints, Driver, Settings, Snapshot,
+    TableEntry, TableInfo,
 };
 
 pub const DRIVER: Driver = Driver { name: "sqlserver", schemes: &["sqlserver", "mssql"], open };
@@ -142,6 +142,10 @@ impl Connection for Session {
 
     async fn list_tables(&mut self) -> Result<Vec<TableEntry>> {
         catalog::list_tables(self).await
+    }
+
+    async fn constraints(&mut self, table: &TableEntry) -> Result<Constraints> {
+        catalog::constraints(self, table).await
     }
 
     async fn describe(&mut self, schema: &str, table: Option<&str>) -> Result<Vec<TableInfo>> {
