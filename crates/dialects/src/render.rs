@@ -1,6 +1,9 @@
 //! Builds the SQL for canonical text out of a dialect's pieces. It is the twin of
 //! `concord_canon::Reading` and `concord_canon::Layout`, step for step.
 
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
 use concord_canon::calendar::{SECOND, days_from_civil, format_timestamp};
 use concord_canon::{FLOAT_EXPONENT_BIAS, Form, Kind, Layout, Node, Reading, Zone};
 
@@ -338,9 +341,13 @@ fn timestamp_field(sql: &dyn Hashing, input: &Input<'_>) -> Field {
 
 /// NULL outside [`ZONE_YEARS`] and in skipped hours.
 fn offset_by_date(sql: &dyn Hashing, timestamp: &str, zone: Zone) -> String {
+    type Spans = Vec<(i64, Option<i32>)>;
+    // Finding them takes a look at every day of those years, and a check renders a column often.
+    static KNOWN: LazyLock<Mutex<HashMap<Zone, Spans>>> = LazyLock::new(Mutex::default);
     let [from, to] = ZONE_YEARS.map(|year| days_from_civil(year, 1, 1) * 86_400);
-    let spans = zone.spans(from, to).into_iter().chain([(to, None)]);
-    let cases = spans.rev().map(|(start, offset)| {
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let spans = known.entry(zone).or_insert_with(|| zone.spans(from, to));
+    let cases = spans.iter().copied().chain([(to, None)]).rev().map(|(start, offset)| {
         let start = sql.timestamp_constant(&format_timestamp(i128::from(start) * SECOND));
         let offset = offset.map_or("NULL".into(), |offset| offset.to_string());
         format!("WHEN {timestamp} >= {start} THEN {offset}")
