@@ -208,7 +208,9 @@ fn of_numbers(rule: &Rule, a: &Value<'_>, b: &Value<'_>) -> Option<Diagnosis> {
 
 fn of_times(rule: &Rule, a: i128, b: i128) -> Option<Diagnosis> {
     let shift = b - a;
-    if shift % (900 * SECOND) == 0 && shift.abs() <= 14 * 3600 * SECOND {
+    // No zone applies between a date and a wall clock, so none can explain them.
+    let has_date = rule.readings.iter().any(|reading| reading.ty.kind == Kind::Date);
+    if !has_date && shift % (900 * SECOND) == 0 && shift.abs() <= 14 * 3600 * SECOND {
         let (minutes, way) =
             (shift.abs() / SECOND / 60, if shift > 0 { "later" } else { "earlier" });
         let phrase = match (minutes / 60, minutes % 60) {

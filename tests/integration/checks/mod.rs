@@ -4,6 +4,7 @@ mod account;
 mod causes;
 mod databases;
 mod hidden_columns;
+mod hints;
 mod large_objects;
 mod lost_column;
 mod recheck;

@@ -30,6 +30,8 @@ type Forms = BTreeMap<Option<String>, ChangedCells>;
 
 struct ChangedCells {
     rows: u64,
+    /// Those of the rows in which no other cell has changed.
+    rows_otherwise_equal: u64,
     example: String,
     /// One that serves for all of them.
     remedy: Option<Remedy>,
@@ -57,12 +59,19 @@ impl Findings {
             let first = || {
                 let [source, target] = change.values.each_ref().map(quoted);
                 let example = format!("{}: {source} → {target}", described.row_key);
-                ChangedCells { rows: 0, example, remedy: diagnosis.remedy.clone() }
+                ChangedCells {
+                    rows: 0,
+                    rows_otherwise_equal: 0,
+                    example,
+                    remedy: diagnosis.remedy.clone(),
+                }
             };
-            forms.entry(phrase).or_insert_with(first).add(1, diagnosis.remedy.clone());
+            let is_alone = described.changes.len() == 1;
+            let cells = forms.entry(phrase).or_insert_with(first);
+            cells.add(1, is_alone.into(), diagnosis.remedy.clone());
             if forms.len() > MAX_FORMS {
                 let all = std::mem::take(forms).into_values().reduce(|mut all, form| {
-                    all.add(form.rows, form.remedy);
+                    all.add(form.rows, form.rows_otherwise_equal, form.remedy);
                     all
                 });
                 forms.extend(all.map(|all| (None, all)));
@@ -103,10 +112,12 @@ impl Findings {
         let in_all = |rows: u64| {
             u128::from(rows) * u128::from(total.changed) / u128::from(self.changed_rows.max(1))
         };
-        // A remedy that converts a column must mend more of its cells than it could break.
-        let helps = |remedy: &Remedy, field: usize, rows: u64| {
+        // A remedy that converts a column must mend more of its cells than it could break, and no
+        // fewer rows.
+        let helps = |remedy: &Remedy, field: usize, cells: u64, rows: u64| {
             !remedy.breaks_equal_values()
-                || in_all(rows) + in_all(changed_cells[&field]) > paired.into()
+                || (in_all(cells) + in_all(changed_cells[&field]) > paired.into()
+                    && in_all(rows) + u128::from(total.changed) >= paired.into())
         };
         let mut findings = Vec::new();
         for ((role, is_duplicate), lone) in self.alone {
@@ -129,7 +140,7 @@ impl Findings {
             });
         }
         for ((column, cause), (field, forms)) in self.changed {
-            for (phrase, ChangedCells { rows, example, remedy }) in forms {
+            for (phrase, ChangedCells { rows, rows_otherwise_equal, example, remedy }) in forms {
                 let phrase = phrase.as_deref().unwrap_or(match cause {
                     Cause::Truncated => "is cut short",
                     Cause::TimeShift => "is shifted by various amounts",
@@ -144,7 +155,7 @@ impl Findings {
                     row_count: rows,
                     example,
                     hint: remedy
-                        .filter(|remedy| helps(remedy, field, rows))
+                        .filter(|remedy| helps(remedy, field, rows, rows_otherwise_equal))
                         .map(|remedy| content.comparison.fields[field].hint(&remedy)),
                 });
             }
@@ -155,8 +166,9 @@ impl Findings {
 }
 
 impl ChangedCells {
-    fn add(&mut self, rows: u64, remedy: Option<Remedy>) {
+    fn add(&mut self, rows: u64, rows_otherwise_equal: u64, remedy: Option<Remedy>) {
         self.rows += rows;
+        self.rows_otherwise_equal += rows_otherwise_equal;
         self.remedy = self.remedy.take().zip(remedy).and_then(|(so_far, next)| so_far.merge(next));
     }
 }
