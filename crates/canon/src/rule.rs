@@ -212,7 +212,8 @@ impl Rule {
             || self.has_clock_changes()
     }
 
-    fn has_clock_changes(&self) -> bool {
+    /// Whether a side is read in a zone in which an hour can come twice, or be skipped.
+    pub fn has_clock_changes(&self) -> bool {
         self.readings.iter().any(|reading| matches!(reading.zone, Zone::Named(_)))
     }
 

@@ -54,6 +54,16 @@ impl Zone {
         offsets
     }
 
+    /// For an instant in an hour that came twice: how many seconds earlier the clocks first showed
+    /// its time, which is 0 the first time round.
+    pub(crate) fn repeats_after(self, utc_seconds: i64) -> Option<i32> {
+        let offset = self.offset_at(utc_seconds);
+        match self.readings_of(utc_seconds + i64::from(offset))[..] {
+            [first, _] => Some(first - offset),
+            _ => None,
+        }
+    }
+
     fn offsets_around(self, seconds: i64) -> [i32; 2] {
         [self.offset_at(seconds - DAY_SECONDS), self.offset_at(seconds + DAY_SECONDS)]
     }

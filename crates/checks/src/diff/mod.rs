@@ -47,7 +47,7 @@ use crate::read::{
     BucketId, KeyCoverage, KeyRange, Reach, Rows, Scheme, Selection, Snapshot, Wanted,
 };
 use crate::sort::Sorted;
-use crate::sort::records::{ValueRow, drop_equal_rows, next_pair};
+use crate::sort::records::{ValueRow, drop_equal_rows, keep_keys, next_pair};
 
 /// Past this many differing keys there is no second look: the copy is not merely behind.
 const MAX_SECOND_LOOKS: usize = 250_000;
@@ -96,6 +96,8 @@ pub struct Diff {
     pub accept_list: Option<AcceptList>,
     /// For each range, the rows that have been read by their values and not yet compared.
     to_confirm: VecDeque<PerSide<Sorted>>,
+    /// The only keys to confirm, where the second look has brought others from outside the window.
+    keys_in_window: Option<PerSide<Sorted>>,
     /// Differences that `recheck` has found in rows that never stood still.
     in_busy_rows: Vec<RowDifference>,
     /// They are held against the accounts when those are complete.
@@ -120,6 +122,7 @@ impl Diff {
             first_rows: PerSide::default(),
             accept_list: None,
             to_confirm: VecDeque::new(),
+            keys_in_window: None,
             in_busy_rows: Vec::new(),
             audits: Vec::new(),
             accepted_alone: [0; 2],
@@ -134,6 +137,7 @@ impl Diff {
         if plan.scheme.key_coverage == KeyCoverage::None && range != KeyRange::ALL {
             return Err(error!(Internal, "these keys cannot be compared in ranges"));
         }
+        self.keys_in_window = None;
         let scan = Scan::run(&plan, sides.reader(), range).await?;
         for role in Role::BOTH {
             for (bucket, total) in scan.totals[role].iter() {
@@ -222,6 +226,14 @@ impl Diff {
             return Ok(keys);
         }
         self.has_looked_again = true;
+        // One id may stand for many keys, of which only those in the window are to be compared.
+        if looks_outside && plan.scheme.key_coverage == KeyCoverage::Partial && plan.may_read_values
+        {
+            let in_window = second_look::select(&keys, selection);
+            let (sorted, _) = values::read(&plan, sides.reader(), in_window, Wanted::Key).await?;
+            self.keys_in_window = Some(sorted);
+            triage.suspect_all();
+        }
         selection.reach = Reach::WholeTable;
         // Reading whole buckets would bring back what is about to be cleared.
         triage.list_without_limit();
@@ -255,8 +267,7 @@ impl Diff {
             let sorted =
                 values::read_exactly(&plan, sides.reader(), drilled, Wanted::WholeRow, rows)
                     .await?;
-            self.to_confirm.push_back(drop_equal_rows(sorted, plan.sort_memory_bytes).await?);
-            return Ok(());
+            return self.queue_to_confirm(sorted).await;
         };
         plan.run.progress.begin("reading the rows that differ", triaged.suspects.rows);
         let is_in_doubt = triaged.counted.values().any(|account| account.unsettled > 0);
@@ -275,7 +286,7 @@ impl Diff {
         };
         if triaged.suspects.rows > 0 {
             let sorted = read(triaged.suspects, Wanted::WholeRow).await?;
-            self.to_confirm.push_back(drop_equal_rows(sorted, plan.sort_memory_bytes).await?);
+            self.queue_to_confirm(sorted).await?;
         }
         // Keys that are read only for `first_rows` are of no use unless they are all of them.
         if triaged.samples.rows > 0 && !(self.has_unlisted && plan.want == Want::Keys(0)) {
@@ -291,6 +302,15 @@ impl Diff {
                 self.samples.push(RowDifference { rows, changed: Vec::new() });
             }
         }
+        Ok(())
+    }
+
+    async fn queue_to_confirm(&mut self, mut rows: PerSide<Sorted>) -> Result<()> {
+        let memory_bytes = self.plan.sort_memory_bytes;
+        if let Some(keys) = self.keys_in_window.take() {
+            rows = keep_keys(rows, keys, memory_bytes).await?;
+        }
+        self.to_confirm.push_back(drop_equal_rows(rows, memory_bytes).await?);
         Ok(())
     }
 

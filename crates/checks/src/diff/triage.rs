@@ -22,6 +22,7 @@ pub struct Triage<'a> {
     keys_wanted: usize,
     max_suspects: usize,
     has_too_many_suspects: bool,
+    suspects_all: bool,
     /// By group: the unmatched rows of each side that might be equal in spite of their key ids.
     unpaired: BTreeMap<u32, PerSide<u64>>,
     result: Triaged,
@@ -68,6 +69,7 @@ impl<'a> Triage<'a> {
             keys_wanted,
             max_suspects,
             has_too_many_suspects: false,
+            suspects_all: false,
             unpaired: BTreeMap::new(),
             result: Triaged {
                 counted: HashMap::new(),
@@ -83,12 +85,17 @@ impl<'a> Triage<'a> {
         self.max_suspects = usize::MAX;
     }
 
+    /// Counts no key by its digests alone.
+    pub fn suspect_all(&mut self) {
+        self.suspects_all = true;
+    }
+
     /// Takes a key whose rows differ by their digests.
     pub fn add(&mut self, key: &KeyRows) {
         if self.has_too_many_suspects {
             return;
         }
-        let is_settled = self.is_settled(key);
+        let is_settled = !self.suspects_all && self.is_settled(key);
         if self.plan.may_read_values && (!is_settled || self.rows_wanted > 0) {
             self.rows_wanted = self.rows_wanted.saturating_sub(usize::from(is_settled));
             let suspects = &mut self.result.suspects;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
-use concord_canon::{Reading, Value};
+use concord_canon::{Reading, Role, Value};
 use concord_connectors::Batches;
 use concord_error::{Error, Result, error};
 use concord_udfs::Cells;
@@ -63,6 +63,7 @@ pub fn keep_selected(
 
 /// A record for each row. `columns` has the cells of each field, or `None` to leave it NULL.
 pub fn records(
+    role: Role,
     fields: &Fields,
     readings: &[Reading],
     columns: &[Option<&Cells>],
@@ -78,7 +79,8 @@ pub fn records(
             (reading, cells.map_or(Value::Null, |cells| cells.value(row, &reading.ty)))
         });
         let values: Vec<_> = values.collect();
-        records::encode(digest.group, digest.bucket, &values, &order, key.len())
+        let pairing = |at: usize, value: &Value<'_>| fields[at].rule.pairing(role, value);
+        records::encode(digest.group, digest.bucket, &values, &order, key.len(), pairing)
     };
     digests.iter().enumerate().map(record).collect()
 }

@@ -30,6 +30,11 @@ impl Groups {
             return 0;
         }
         let fields = || self.fields.groups.iter().map(|field| &self.fields[*field]).enumerate();
+        let value = |at: usize| {
+            let value = value(at);
+            let pairing = self.fields[self.fields.groups[at]].rule.pairing(role, &value);
+            pairing.map_or(value, |pairing| pairing.instant)
+        };
         let mut bytes = Vec::new();
         for (at, field) in fields() {
             write_ordered(&field.rule.readings[role], value(at), &mut bytes);

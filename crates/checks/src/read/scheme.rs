@@ -63,7 +63,9 @@ impl Scheme {
         method: HashMethod,
         may_read_keys: bool,
     ) -> Self {
-        let exact_key: Vec<_> = fields.key.iter().copied().filter(|at| is_exact[*at]).collect();
+        // A time in a repeated hour equals two instants, and has the text of only one.
+        let is_exact = |at: usize| is_exact[at] && !fields[at].rule.has_clock_changes();
+        let exact_key: Vec<_> = fields.key.iter().copied().filter(|at| is_exact(*at)).collect();
         let key_coverage = match exact_key.len() {
             0 => KeyCoverage::None,
             count if count == fields.key.len() => KeyCoverage::Whole,
@@ -73,14 +75,14 @@ impl Scheme {
             matches!(reading.ty.kind, Kind::Integer { .. }) && reading.form == Form::Number
         };
         let has_integer_key = match fields.key[..] {
-            [only] if fields.has_key && may_read_keys && is_exact[only] => {
+            [only] if fields.has_key && may_read_keys && is_exact(only) => {
                 fields[only].rule.readings.iter().all(is_integer) && !fields[only].mask.hides()
             }
             _ => false,
         };
         let mut decisive = fields.positions();
         decisive.retain(|at| {
-            is_exact[*at] && (fields.key.contains(at) || !fields[*at].rule.needs_values())
+            is_exact(*at) && (fields.key.contains(at) || !fields[*at].rule.needs_values())
         });
         Self {
             method,

@@ -4,13 +4,14 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use concord_canon::{PerSide, Reading, Role, Value};
+use concord_canon::{Pairing, PerSide, Reading, Role, Value};
 use concord_error::{Result, error};
 
 use super::{Sorted, Sorter};
 
-/// One row's bytes. In order: what it sorts by (the group, the key, the other fields), what it holds
-/// (the bucket, the values), where the key and the other fields end, and a byte of flags.
+/// One row's bytes. In order: what it sorts by (the group, the key, the other fields, and what
+/// keeps uncertain pairings apart), what it holds (the bucket, the values), where the key and all
+/// that it sorts by end, and a byte of flags.
 #[derive(Debug, Clone, Copy)]
 struct Record<'a>(&'a [u8]);
 
@@ -19,21 +20,33 @@ const OTHER_SIDE_HAS_KEY: u8 = 1;
 const KEY_REPEATS: u8 = 2;
 
 /// Makes the record of a row. `order` lists the positions in `values` to sort by, of which the first
-/// `key_length` are the key.
+/// `key_length` are the key. `pairing` is [`concord_canon::Rule::pairing`] for a position.
 pub fn encode(
     group: u32,
     bucket: i32,
     values: &[(&Reading, Value<'_>)],
     order: &[usize],
     key_length: usize,
+    pairing: impl Fn(usize, &Value<'_>) -> Option<Pairing>,
 ) -> Vec<u8> {
     let mut out = group.to_be_bytes().to_vec();
-    let ends = [&order[..key_length], &order[key_length..]].map(|positions| {
-        for (reading, value) in positions.iter().map(|position| &values[*position]) {
-            write_ordered(reading, value.clone(), &mut out);
+    let mut uncertain = Vec::new();
+    let [end_of_key, _] = [&order[..key_length], &order[key_length..]].map(|positions| {
+        for position in positions {
+            let (reading, value) = &values[*position];
+            let pairing = pairing(*position, value);
+            if pairing.as_ref().is_some_and(|pairing| !pairing.is_certain) {
+                uncertain.extend((*position as u32).to_be_bytes());
+                write_ordered(reading, value.clone(), &mut uncertain);
+            }
+            let value = pairing.map_or_else(|| value.clone(), |pairing| pairing.instant);
+            write_ordered(reading, value, &mut out);
         }
         out.len() as u32
     });
+    out.extend((uncertain.len() as u32).to_be_bytes());
+    out.append(&mut uncertain);
+    let ends = [end_of_key, out.len() as u32];
     out.extend(bucket.to_le_bytes());
     values.iter().for_each(|(_, value)| write_value(value, &mut out));
     out.extend(ends.into_iter().flat_map(u32::to_le_bytes));
@@ -229,6 +242,32 @@ pub async fn drop_equal_rows(
         }
     }
     let [source, target] = left;
+    Ok([source.finish()?, target.finish()?])
+}
+
+/// Keeps the records of the keys that `wanted` has.
+pub async fn keep_keys(
+    mut sides: PerSide<Sorted>,
+    mut wanted: PerSide<Sorted>,
+    memory_bytes: usize,
+) -> Result<PerSide<Sorted>> {
+    let mut kept = [Sorter::new(memory_bytes), Sorter::new(memory_bytes)];
+    loop {
+        tokio::task::consume_budget().await;
+        let leading = leaders(&sides, |record| record.key());
+        let Some(side) = Role::BOTH.into_iter().find(|side| leading[*side]) else { break };
+        let Some(record) = sides[side].pop()? else { break };
+        let key = Record(&record).key();
+        for list in &mut wanted {
+            while list.peek().is_some_and(|next| Record(next).key() < key) {
+                list.pop()?;
+            }
+        }
+        if wanted.iter().filter_map(Sorted::peek).any(|next| Record(next).key() == key) {
+            kept[side].push(record)?;
+        }
+    }
+    let [source, target] = kept;
     Ok([source.finish()?, target.finish()?])
 }
 

@@ -148,7 +148,7 @@ impl Reader for Memory {
             let columns: Vec<_> =
                 (0..).zip(&columns).map(|(at, cells)| is_wanted(at).then_some(cells)).collect();
             self.values_read.fetch_add(digests.len(), Ordering::Relaxed);
-            records(&self.fields, &self.readings(role), &columns, &digests)
+            records(role, &self.fields, &self.readings(role), &columns, &digests)
         })
     }
 

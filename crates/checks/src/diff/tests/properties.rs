@@ -1,6 +1,6 @@
 //! Holds the algorithm to a plain reference, on random tables from fixed seeds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rand::prelude::*;
 
@@ -179,4 +179,67 @@ async fn an_audit_of_sound_hashes_agrees_with_them() {
         let outcome = setup.run(&mut setup.memory(tables), None).await;
         assert_eq!(outcome.err(), None, "seed {seed}: {setup:?}");
     }
+}
+
+/// The rows of both sides whose key passes a test. The key is `(id, name)`, in any case.
+fn rows_where(tables: &Tables, test: impl Fn(&(Option<i64>, Option<String>)) -> bool) -> Tables {
+    let kept = |rows: &Vec<Row>| rows.iter().filter(|row| test(&key_of(row))).cloned().collect();
+    tables.each_ref().map(kept)
+}
+
+fn key_of(row: &Row) -> (Option<i64>, Option<String>) {
+    (row.id, row.name.as_ref().map(|name| name.to_lowercase()))
+}
+
+/// A draw in which no two rows of a side have the same `(id, name)`, which is its key.
+fn draw_with_unique_keys(seed: u64) -> (Setup, Tables) {
+    let (setup, mut tables) = draw(seed);
+    for rows in &mut tables {
+        let mut seen = BTreeSet::new();
+        rows.retain(|row| seen.insert(key_of(row)));
+    }
+    (Setup { key: vec![ID, NAME], ignore_case: true, groups: Vec::new(), ..setup }, tables)
+}
+
+#[tokio::test]
+async fn a_window_compares_just_the_keys_that_it_holds_on_either_side() {
+    for seed in 0..SEEDS {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let (setup, mut tables) = draw_with_unique_keys(seed);
+        tables.iter_mut().flatten().for_each(|row| row.in_window = rng.random());
+        let in_window: BTreeSet<_> =
+            tables.iter().flatten().filter(|row| row.in_window).map(key_of).collect();
+        let expected = reference(&setup, &rows_where(&tables, |key| in_window.contains(key)));
+        let setup = Setup { has_window: true, ..setup };
+        let total = setup.compare(tables).await.0.total();
+        let found = [total.missing, total.extra, total.changed, total.tolerated];
+        assert_eq!(found, expected, "seed {seed}: {setup:?}");
+    }
+}
+
+#[tokio::test]
+async fn under_recheck_each_difference_stays_or_is_in_flight() {
+    let mut seen = 0;
+    for seed in 0..SEEDS {
+        let (setup, tables) = draw_with_unique_keys(seed);
+        // Where the target has caught up, it holds the source's rows.
+        let has_caught_up = |id: Option<i64>| id.is_some_and(|id| id % 2 == 0);
+        let [copied, _] = rows_where(&tables, |(id, _)| has_caught_up(*id));
+        let behind = rows_where(&tables, |(id, _)| !has_caught_up(*id));
+        let later = [tables[0].clone(), [copied, behind[1].clone()].concat()];
+
+        let setup = Setup { rechecks: true, hashes_case: false, tolerance: None, ..setup };
+        let at_first: u64 = reference(&setup, &tables).iter().sum();
+        let [missing, extra, changed, _] = reference(&setup, &behind);
+        let mut memory = setup.memory(tables);
+        memory.states.push(later);
+        let total = setup.run(&mut memory, None).await.unwrap().0.total();
+        assert_eq!(
+            [total.missing, total.extra, total.changed, total.in_flight, total.unsettled],
+            [missing, extra, changed, at_first - missing - extra - changed, 0],
+            "seed {seed}: {setup:?}"
+        );
+        seen += total.in_flight;
+    }
+    assert!(seen > 100);
 }

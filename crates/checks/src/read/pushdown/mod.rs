@@ -241,7 +241,7 @@ impl Reader for PushdownReader {
             if wanted == Wanted::WholeRow {
                 decoder.shared.count_values_read(digests.len() as u64);
             }
-            Ok(records(&fields, &decoder.readings, &by_field, &digests))
+            Ok(records(decoder.role, &fields, &decoder.readings, &by_field, &digests))
         });
         about(self.table.part.role, rows)
     }

@@ -35,7 +35,7 @@ impl LocalPass {
         let is_wanted = |field| wanted == Wanted::WholeRow || self.fields.key.contains(&field);
         let columns: Vec<_> =
             columns.iter().enumerate().map(|(at, cells)| is_wanted(at).then_some(cells)).collect();
-        Ok(records(&self.fields, &self.hasher.readings, &columns, &digests))
+        Ok(records(self.role, &self.fields, &self.hasher.readings, &columns, &digests))
     }
 
     /// The selected rows of a batch, with as much of their digests as it took to find them.
