@@ -7,6 +7,7 @@ mod model;
 mod places;
 mod queries;
 mod reference;
+mod sign_off;
 mod standard;
 mod trial;
 
@@ -17,6 +18,7 @@ use rand::prelude::*;
 use tempfile::TempDir;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
+use self::model::Family;
 use self::places::{PLACES, Place, Places};
 use self::reference::Answer;
 use self::trial::Trial;
@@ -50,10 +52,10 @@ async fn run(seeds: impl Iterator<Item = u64>) -> Vec<String> {
         let trial = Trial::draw(&mut rng, pair);
         let names =
             [places.put("s", &trial.tables[0]).await, places.put("t", &trial.tables[1]).await];
-        if let Err(fault) = try_cases(&client, &mut rng, &trial, &names).await {
+        if let Err(fault) = try_cases(&client, &mut rng, &trial, &names, &places).await {
             let [source, target] = trial.tables.each_ref().map(|table| &table.storages);
             faults.push(format!(
-                "seed {seed}: {:?}, {source:?} against {target:?}\n{fault}",
+                "seed {seed}: {pair:?}, {:?}, {source:?} against {target:?}\n{fault}",
                 trial.families
             ));
         }
@@ -66,38 +68,37 @@ async fn try_cases(
     rng: &mut StdRng,
     trial: &Trial,
     names: &[String; 2],
+    places: &Places,
 ) -> Result<(), String> {
-    let has_mongo = trial.tables.iter().any(|table| table.place == Place::Mongo);
-    let [source, target] = names.each_ref().map(|name| literal(name));
     for case in 0..CASES_OF_A_SEED {
         let options = trial.options(rng);
-        let (expected, arguments) = (reference::answer(trial, &options), options.sql(has_mongo));
-        let Answer { rows, missing, extra, changed, cells } = expected;
-        let content = |source: &str, target: &str, arguments: &str| {
-            let columns = "status, source_rows, target_rows, missing, extra, changed";
-            format!("SELECT {columns} FROM reconcile_content({source}, {target}, {arguments})")
+        let arguments = |sides: [usize; 2]| {
+            let [source, target] = sides.map(|side| literal(&names[side]));
+            format!("{source}, {target}, {}", options.sql(trial, sides))
         };
-        let status_of = |rows: [usize; 2], differences: usize| match differences {
-            0 if rows == [0; 2] && options.filter.is_some() => "skipped",
-            0 => "pass",
-            _ => "fail",
-        };
-        let status = status_of(rows, missing + extra + changed);
-        let verdict = format!("{status}|{}|{}|{missing}|{extra}|{changed}", rows[0], rows[1]);
-        expect(client, &content(&source, &target, &arguments), &[verdict]).await?;
+        // A key cannot be looked up outside a window unless a part of it is hashed exactly.
+        let mut possible = vec![reference::answer(trial, &options, !options.key.is_empty())];
+        if !trial.has_exact_column(&options.key) {
+            possible.push(reference::answer(trial, &options, false));
+        }
+        let answer = expect_verdict(client, &arguments([0, 1]), possible).await?;
+        let is_certain = trial.has_unique_keys && !options.key.is_empty();
+        if answer.missing + answer.extra + answer.changed > 0 && rng.random_bool(0.3) {
+            let (list, arguments) = (places.path("accept.csv"), arguments([0, 1]));
+            let left = sign_off::some(client, rng, &arguments, &answer, is_certain, &list).await?;
+            let arguments = format!("{arguments}, accept => {}", literal(list.to_str().unwrap()));
+            expect_verdict(client, &arguments, vec![left]).await?;
+        }
         match case {
-            0 => {
-                let mirrored =
-                    format!("{status}|{}|{}|{extra}|{missing}|{changed}", rows[1], rows[0]);
-                expect(client, &content(&target, &source, &arguments), &[mirrored]).await?;
-            }
+            0 => drop(expect_verdict(client, &arguments([1, 0]), vec![answer.mirrored()]).await?),
             1 => {
-                let arguments = options.sql(trial.tables[0].place == Place::Mongo);
-                let itself = format!("{}|{1}|{1}|0|0|0", status_of([rows[0]; 2], 0), rows[0]);
-                expect(client, &content(&source, &source, &arguments), &[itself]).await?;
+                let [rows, _] = answer.rows;
+                let is_skipped = rows == 0 && options.filter.is_some() && options.window.is_none();
+                let itself = Answer { rows: [rows; 2], is_skipped, ..Answer::default() };
+                expect_verdict(client, &arguments([0, 0]), vec![itself]).await?;
             }
             2 => {
-                let is_certain = trial.has_unique_keys && !options.key.is_empty();
+                let Answer { missing, extra, cells, .. } = answer;
                 let mut counts =
                     BTreeMap::from([("extra".to_owned(), extra), ("missing".into(), missing)]);
                 counts.extend(cells.into_iter().filter(|_| is_certain));
@@ -106,11 +107,14 @@ async fn try_cases(
                     .filter(|(_, count)| **count > 0)
                     .map(|(what, count)| format!("{what}|{count}"));
                 let sql = format!(
-                    "SELECT coalesce(column_name, kind), count(*) FROM reconcile_diff({source}, {target}, {arguments})
-                     WHERE kind <> 'changed' OR {is_certain} GROUP BY 1"
+                    "SELECT coalesce(column_name, kind), count(*) FROM reconcile_diff({})
+                     WHERE kind <> 'changed' OR {is_certain} GROUP BY 1",
+                    arguments([0, 1])
                 );
                 expect(client, &sql, &lines.collect::<Vec<_>>()).await?;
             }
+            // Plain SQL gives JSON no order.
+            _ if trial.families.contains(&Family::Json) => {}
             _ if matches!(trial.tables[0].place, Place::Sql(..)) => {
                 for _ in 0..3 {
                     let query = queries::draw(rng, &trial.tables[0]);
@@ -126,6 +130,18 @@ async fn try_cases(
     Ok(())
 }
 
+/// Runs a content check, and gives the one of the `possible` answers that it agrees with.
+async fn expect_verdict(
+    client: &Client,
+    arguments: &str,
+    possible: Vec<Answer>,
+) -> Result<Answer, String> {
+    let sql = format!("SELECT {} FROM reconcile_content({arguments})", Answer::COLUMNS);
+    let found = lines(client, &sql).await?;
+    let fault = format!("{sql}\n  gave {found:?}\n  for  {:?}", possible[0].line());
+    possible.into_iter().find(|answer| found == [answer.line()]).ok_or(fault)
+}
+
 async fn expect(client: &Client, sql: &str, expected: &[String]) -> Result<(), String> {
     match lines(client, sql).await? {
         found if found == expected => Ok(()),
@@ -135,18 +151,24 @@ async fn expect(client: &Client, sql: &str, expected: &[String]) -> Result<(), S
 
 /// In sorted order.
 async fn lines(client: &Client, sql: &str) -> Result<Vec<String>, String> {
+    let mut lines: Vec<_> = rows(client, sql).await?.iter().map(Row::joined).collect();
+    lines.sort();
+    Ok(lines)
+}
+
+async fn rows(client: &Client, sql: &str) -> Result<Vec<Row>, String> {
     let failed = |error: tokio_postgres::Error| {
         format!("{sql}\n  {:?}", error.as_db_error().map(|own| (own.message(), own.detail())))
     };
-    let mut lines = Vec::new();
+    let mut rows = Vec::new();
     for message in client.simple_query(sql).await.map_err(failed)? {
         if let SimpleQueryMessage::Row(row) = message {
             let cells = (0..row.len()).map(|at| row.get(at).map(Into::into)).collect();
-            lines.push(Row { cells, columns: Vec::new() }.joined());
+            let columns = row.columns().iter().map(|column| column.name().into()).collect();
+            rows.push(Row { cells, columns });
         }
     }
-    lines.sort();
-    Ok(lines)
+    Ok(rows)
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Values and column types as the test knows them. Nothing here comes from the product's code.
 
 use chrono::{DateTime, NaiveDateTime};
+use chrono_tz::Tz;
 use rand::prelude::*;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,9 +12,11 @@ pub enum Datum {
     /// The bits of a double.
     Float(u64),
     Text(String),
-    /// In microseconds since 1970.
+    /// In microseconds since 1970, or since midnight.
     Moment(i64),
     Bytes(Vec<u8>),
+    /// The position of a document in [`DOCUMENTS`].
+    Json(usize),
 }
 
 /// What a column holds. Each side stores it in a [`Storage`] of its own.
@@ -26,8 +29,12 @@ pub enum Family {
     Boolean,
     Date,
     Timestamp,
+    /// Instants that one side stores as the clocks of a zone show them.
+    Zoned,
+    Time,
     Uuid,
     Bytes,
+    Json,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,8 +56,14 @@ pub enum Storage {
     /// With its fraction digits.
     Timestamp(u32),
     Instant,
+    /// A timestamp with no zone, which holds the time in this one.
+    WallClock(Tz),
+    /// With its fraction digits.
+    Time(u32),
     Uuid,
     Bytes,
+    /// With which of a document's spellings it is given.
+    Json(usize),
 }
 
 pub const ONE: i128 = 10_000;
@@ -87,8 +100,51 @@ const DAYS: [&str; 8] = [
     "9999-12-30",
 ];
 
+pub const ZONES: [Tz; 3] = [Tz::Europe__Paris, Tz::America__New_York, Tz::Australia__Lord_Howe];
+/// When the clocks of those zones change.
+const CLOCK_CHANGES: [&str; 7] = [
+    "2026-03-29T01:00:00",
+    "2026-10-25T01:00:00",
+    "2026-11-01T06:00:00",
+    "2026-04-04T15:00:00",
+    "2026-10-03T15:30:00",
+    "1968-10-27T06:00:00",
+    "2045-10-29T01:00:00",
+];
+const MINUTE: i64 = 60_000_000;
+
+/// Documents that all differ, though some only just. Each has three spellings.
+const DOCUMENTS: [[&str; 3]; 16] = [
+    [r#"{"a":1,"bb":[1,2]}"#, r#"{"bb": [1, 2], "a": 1}"#, r#"{ "a": 1.0, "bb": [1, 2e0] }"#],
+    [r#"{"a":1,"bb":[2,1]}"#, r#"{"bb": [2, 1], "a": 1}"#, "{\"a\":1,\n\"bb\":[2,1]}"],
+    [r#"{"a":"1","bb":[1,2]}"#, r#"{"bb": [1, 2], "a": "1"}"#, r#"{"a":"\u0031","bb":[1,2]}"#],
+    [r#"{"A":1,"bb":[1,2]}"#, r#"{"bb": [1, 2], "A": 1}"#, r#"{"A": 1, "bb": [1, 2]}"#],
+    [r#"{"a":null}"#, r#"{"a": null}"#, r#"{ "a" : null }"#],
+    ["{}", "{ }", "{}"],
+    ["[]", "[ ]", "[]"],
+    ["null"; 3],
+    [r#""null""#; 3],
+    [r#"{"t":"é|a b"}"#, r#"{"t": "\u00e9|a b"}"#, r#"{"t": "é|a b"}"#],
+    [r#"{"t":"é|ab"}"#, r#"{"t": "\u00E9|ab"}"#, r#"{"t": "é|ab"}"#],
+    ["[1.5]", "[1.50]", "[15e-1]"],
+    ["[9007199254740993]", "[ 9007199254740993 ]", "[9007199254740993]"],
+    ["[9007199254740992]", "[ 9007199254740992 ]", "[9007199254740992]"],
+    [
+        r#"{"z":{"y":true,"xx":0}}"#,
+        r#"{"z": {"xx": 0, "y": true}}"#,
+        r#"{"z":{"xx":0.0,"y":true}}"#,
+    ],
+    [r#"{"z":{"y":1,"xx":0}}"#, r#"{"z": {"xx": 0, "y": 1}}"#, r#"{"z":{"xx":0.0,"y":1}}"#],
+];
+
+/// What the clocks of a zone show at an instant.
+pub fn wall_clock(micros: i64, zone: Tz) -> i64 {
+    let instant = DateTime::from_timestamp_micros(micros).unwrap();
+    instant.with_timezone(&zone).naive_local().and_utc().timestamp_micros()
+}
+
 impl Family {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 12] = [
         Self::Integer,
         Self::Decimal,
         Self::Float,
@@ -96,9 +152,17 @@ impl Family {
         Self::Boolean,
         Self::Date,
         Self::Timestamp,
+        Self::Zoned,
+        Self::Time,
         Self::Uuid,
         Self::Bytes,
+        Self::Json,
     ];
+
+    /// Whether some of its storages hold fewer digits than others.
+    pub fn has_precision(self) -> bool {
+        matches!(self, Self::Decimal | Self::Float | Self::Timestamp | Self::Time)
+    }
 
     /// The first holds every value of the family.
     pub fn storages(self) -> &'static [Storage] {
@@ -111,6 +175,9 @@ impl Family {
             Self::Boolean => &[Boolean, Int16],
             Self::Date => &[Date, Date, Timestamp(0)],
             Self::Timestamp => &[Timestamp(6), Timestamp(3), Timestamp(0), Instant],
+            Self::Zoned => &[Timestamp(6), Instant],
+            Self::Time => &[Time(6), Time(3), Time(0)],
+            Self::Json => &[Json(0), Json(1), Json(2)],
             Self::Uuid => &[Uuid, Varchar],
             Self::Bytes => &[Bytes],
         }
@@ -152,6 +219,18 @@ impl Family {
                 let second = [0, 9_000, 43_210, 86_399].choose(rng).unwrap();
                 Datum::Moment(day(rng) + second * 1_000_000 + fraction)
             }
+            Self::Zoned if is_edge || sign > 0 => {
+                let change = CLOCK_CHANGES.choose(rng).unwrap().parse::<NaiveDateTime>().unwrap();
+                let near = rng.random_range(-5..5) * 15 * MINUTE - [0, 1_000].choose(rng).unwrap();
+                Datum::Moment(change.and_utc().timestamp_micros() + near)
+            }
+            Self::Zoned => Datum::Moment(day(rng) + rng.random_range(0..1440) * MINUTE),
+            Self::Time => {
+                let fraction = [0, 1, 500, 120_000, 500_000, 999_500, 999_999].choose(rng).unwrap();
+                let second = [0, 59, 9_000, 43_210, 86_398].choose(rng).unwrap();
+                Datum::Moment(second * 1_000_000 + fraction)
+            }
+            Self::Json => Datum::Json(rng.random_range(0..DOCUMENTS.len())),
             Self::Uuid => {
                 let (head, tail) = (rng.random::<u8>(), rng.random::<u8>());
                 Datum::Text(format!("{head:02x}0000ab-0000-4000-8000-0000000000{tail:02x}"))
@@ -183,7 +262,11 @@ impl Family {
                     [format!("{text} "), format!(" {text}"), text.to_uppercase(), String::new()];
                 Datum::Text(near.choose(rng).unwrap().clone())
             }
-            (Self::Timestamp, Datum::Moment(at)) => {
+            (Self::Json, Datum::Json(at)) => Datum::Json(at ^ 1),
+            (Self::Zoned, Datum::Moment(at)) => {
+                Datum::Moment(at + [60, -60, 30, -30, 1].choose(rng).unwrap() * MINUTE)
+            }
+            (Self::Timestamp | Self::Time, Datum::Moment(at)) => {
                 Datum::Moment(at + [1, -1, 1_000, 1_000_000, 3_600_000_000].choose(rng).unwrap())
             }
             (Self::Bytes, Datum::Bytes(bytes)) => Datum::Bytes([&bytes[..], &[0]].concat()),
@@ -197,7 +280,7 @@ impl Storage {
     pub fn step(self) -> i128 {
         match self {
             Self::Decimal(scale) => 10_i128.pow(4 - scale),
-            Self::Timestamp(digits) => 10_i128.pow(6 - digits),
+            Self::Timestamp(digits) | Self::Time(digits) => 10_i128.pow(6 - digits),
             _ => 1,
         }
     }
@@ -231,6 +314,8 @@ impl Storage {
             (Self::Padded, Datum::Text(text)) => !text.ends_with(' '),
             (Self::Latin1, Datum::Text(text)) => text.chars().all(|own| own <= 'ÿ'),
             (Self::Instant, Datum::Moment(at)) => (DAY..24_855 * DAY).contains(at),
+            // The last second could be rounded up to the next day.
+            (Self::Time(_), Datum::Moment(at)) => (0..DAY - 1_000_000).contains(at),
             _ => true,
         }
     }
@@ -250,9 +335,17 @@ impl Datum {
             Self::Float(bits) => format!("{:e}", f64::from_bits(*bits)).replace("inf", "Infinity"),
             Self::Text(text) => text.clone(),
             Self::Moment(at) => {
-                let format =
-                    if storage == Storage::Date { "%Y-%m-%d" } else { "%Y-%m-%d %H:%M:%S%.f" };
-                DateTime::from_timestamp_micros(*at).unwrap().format(format).to_string()
+                let (at, format) = match storage {
+                    Storage::Date => (*at, "%Y-%m-%d"),
+                    Storage::Time(_) => (*at, "%H:%M:%S%.f"),
+                    Storage::WallClock(zone) => (wall_clock(*at, zone), "%Y-%m-%d %H:%M:%S%.f"),
+                    _ => (*at, "%Y-%m-%d %H:%M:%S%.f"),
+                };
+                DateTime::from_timestamp_micros(at).unwrap().format(format).to_string()
+            }
+            Self::Json(at) => {
+                let spelling = if let Storage::Json(spelling) = storage { spelling } else { 0 };
+                DOCUMENTS[*at][spelling].into()
             }
             Self::Bytes(bytes) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
         })

@@ -1,6 +1,6 @@
 //! The engines and file formats that a table can be put in, with what each can hold.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
@@ -50,6 +50,11 @@ impl Place {
     /// Whether its columns have types that bound their values, and so can be coarser than others.
     pub fn is_typed(self) -> bool {
         matches!(self, Self::Sql(_, Kind::Postgres | Kind::Mysql) | Self::Parquet)
+    }
+
+    /// Whether its columns say that they hold JSON or times, where another's hold only text.
+    pub fn declares_types(self) -> bool {
+        matches!(self, Self::Sql(..))
     }
 
     pub fn holds(self, storage: Storage, datum: &Datum) -> bool {
@@ -107,6 +112,11 @@ impl Places {
         urls.chain([("mongo", &self.mongo.url)]).map(create).collect()
     }
 
+    /// A path for a file of this name.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
     /// Makes a table in place of any of that name, and gives the name that a check knows it by.
     pub async fn put(&self, name: &str, table: &Table) -> String {
         match table.place {
@@ -122,10 +132,7 @@ impl Places {
             }
             Place::Csv | Place::Parquet => {
                 let is_csv = table.place == Place::Csv;
-                let path = self
-                    .folder
-                    .path()
-                    .join(format!("{name}.{}", if is_csv { "csv" } else { "parquet" }));
+                let path = self.path(&format!("{name}.{}", if is_csv { "csv" } else { "parquet" }));
                 (if is_csv { write_csv } else { write_parquet })(&path, table);
                 path.to_str().unwrap().to_owned()
             }
@@ -138,6 +145,10 @@ fn sql_type(kind: Kind, storage: Storage) -> String {
         (Storage::Decimal(scale), _) => return format!("decimal(30, {scale})"),
         (Storage::Timestamp(digits), Kind::Mysql) => return format!("datetime({digits})"),
         (Storage::Timestamp(digits), _) => return format!("timestamp({digits})"),
+        (Storage::WallClock(_), _) => return sql_type(kind, Storage::Timestamp(6)),
+        (Storage::Time(digits), _) => return format!("time({digits})"),
+        (Storage::Json(0), Kind::Postgres) => "jsonb",
+        (Storage::Json(_), _) => "json",
         (Storage::Instant, Kind::Postgres) => "timestamptz",
         (Storage::Instant, _) => "timestamp(6)",
         (Storage::Int16, _) => "smallint",
@@ -201,7 +212,10 @@ fn document(table: &Table, row: &[Datum]) -> Document {
             (Datum::Number(_), Storage::Decimal(_)) => {
                 Bson::Decimal128(datum.text(*storage).unwrap().parse().unwrap())
             }
-            (Datum::Number(_) | Datum::Text(_), _) => datum.text(*storage).into(),
+            (Datum::Number(_) | Datum::Text(_) | Datum::Json(_), _)
+            | (Datum::Moment(_), Storage::Time(_) | Storage::WallClock(_)) => {
+                datum.text(*storage).into()
+            }
             (Datum::Float(bits), _) => f64::from_bits(*bits).into(),
             (Datum::Moment(at), _) => DateTime::from_millis(at / 1000).into(),
             (Datum::Bytes(bytes), _) => {
@@ -249,9 +263,14 @@ fn write_parquet(path: &Path, table: &Table) {
             Storage::Date => DataType::Date32,
             Storage::Timestamp(0) => DataType::Timestamp(TimeUnit::Second, None),
             Storage::Timestamp(3) => DataType::Timestamp(TimeUnit::Millisecond, None),
-            Storage::Timestamp(_) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Storage::Timestamp(_) | Storage::WallClock(_) => {
+                DataType::Timestamp(TimeUnit::Microsecond, None)
+            }
+            Storage::Time(0) => DataType::Time32(TimeUnit::Second),
+            Storage::Time(3) => DataType::Time32(TimeUnit::Millisecond),
+            Storage::Time(_) => DataType::Time64(TimeUnit::Microsecond),
             Storage::Instant => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-            Storage::Long => DataType::LargeUtf8,
+            Storage::Long | Storage::Json(_) => DataType::LargeUtf8,
             Storage::Varchar | Storage::Padded | Storage::Latin1 | Storage::Uuid => DataType::Utf8,
         };
         let texts: StringArray = cells.map(|datum| datum.text(*storage)).collect();

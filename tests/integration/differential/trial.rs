@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use chrono_tz::Tz;
 use rand::prelude::*;
 
-use super::model::{Datum, Family, ONE, Storage};
+use super::model::{Datum, Family, ONE, Storage, ZONES};
 use super::places::{Place, Table};
+use super::reference;
 
-/// Column 0 is a small integer that is never NULL, for filters. The key's columns follow it.
+/// Column 0 is a small integer that is never NULL, for filters and windows. The key's columns follow it.
 #[derive(Debug)]
 pub struct Trial {
     pub families: Vec<Family>,
@@ -23,13 +25,15 @@ pub struct Options {
     pub ignore_case: Vec<usize>,
     pub trim: Vec<usize>,
     pub empty_is_null: Vec<usize>,
-    /// Columns in which five hundredths are no difference.
+    /// Columns in which five hundredths, or a second, are no difference.
     pub tolerant: Vec<usize>,
     pub time_precision: Option<u32>,
     pub allow_rounding: bool,
     pub ignored: Vec<usize>,
     /// Only the rows in which column 0 is above this count.
     pub filter: Option<i128>,
+    /// Only the rows in which column 0 is above the first of these, up to the second.
+    pub window: Option<[i128; 2]>,
     /// Those that must not bear on the answer.
     pub others: Vec<String>,
 }
@@ -38,9 +42,13 @@ impl Trial {
     pub fn draw(rng: &mut StdRng, places: [Place; 2]) -> Self {
         let key_length = *[0, 1, 1, 1, 2, 3].choose(rng).unwrap();
         let mut families = vec![Family::Integer];
-        families.extend(
-            (0..key_length + rng.random_range(1..6)).map(|_| *Family::ALL.choose(rng).unwrap()),
-        );
+        let has_meaning = |family: &&Family| {
+            !matches!(family, Family::Json | Family::Zoned)
+                || places.iter().any(|place| place.declares_types())
+        };
+        let possible: Vec<_> = Family::ALL.iter().filter(has_meaning).copied().collect();
+        let count = key_length + rng.random_range(1..6);
+        families.extend((0..count).map(|_| *possible.choose(rng).unwrap()));
         let mut tables = places.map(|place| Table {
             place,
             storages: Vec::new(),
@@ -51,7 +59,7 @@ impl Trial {
             // Precision may differ only where both sides declare it, and not in the key.
             let may_be_coarser = places.iter().all(|place| place.is_typed()) && at > key_length;
             let is_allowed = |place: Place, storage: &&Storage| match (family, storage) {
-                (Family::Decimal | Family::Float | Family::Timestamp, _) => {
+                _ if family.has_precision() => {
                     may_be_coarser
                         || **storage == family.storages()[0]
                         || **storage == Storage::Instant
@@ -69,6 +77,10 @@ impl Trial {
                 });
                 table.required.push(required);
             }
+            if *family == Family::Zoned {
+                let zone = *ZONES.choose(rng).unwrap();
+                tables.choose_mut(rng).unwrap().storages[at] = Storage::WallClock(zone);
+            }
             // The text `true` is no integer.
             if *family == Family::Boolean
                 && tables.iter().any(|own| own.storages[at] == Storage::Int16)
@@ -81,6 +93,25 @@ impl Trial {
         let mut trial = Self { families, key_length, has_unique_keys, tables };
         trial.fill(rng);
         trial
+    }
+
+    /// The side that stores a column as wall-clock times, and their zone.
+    pub fn zone(&self, at: usize) -> Option<(usize, Tz)> {
+        (0..2).find_map(|side| match self.tables[side].storages[at] {
+            Storage::WallClock(zone) => Some((side, zone)),
+            _ => None,
+        })
+    }
+
+    /// Whether every source surely hashes some column of this key just as Concord does.
+    pub fn has_exact_column(&self, key: &[usize]) -> bool {
+        key.iter().any(|at| match self.families[*at] {
+            Family::Text => true,
+            Family::Integer => {
+                self.tables.iter().all(|side| side.storages[*at] != Storage::Varchar)
+            }
+            _ => false,
+        })
     }
 
     /// A value that both sides can hold: one near `near`, or else any.
@@ -107,7 +138,7 @@ impl Trial {
         for number in 0..length {
             let row: Vec<_> = (0..width).map(|at| self.datum(rng, at, None)).collect();
             let key: Vec<_> =
-                row[1..=self.key_length].iter().map(super::reference::plain).collect();
+                (1..=self.key_length).map(|at| reference::plain(self, at, &row[at])).collect();
             if !keys.insert(key) && self.has_unique_keys {
                 continue;
             }
@@ -117,6 +148,10 @@ impl Trial {
                 .collect::<Vec<_>>()
             {
                 copy[at] = self.datum(rng, at, Some(&row[at]));
+            }
+            // A stale copy, which a window may hold on one side only.
+            if self.has_unique_keys && rng.random_bool(drift / 3.0) {
+                copy[0] = self.datum(rng, 0, None);
             }
             let repeats = !self.has_unique_keys && rng.random_bool(0.2);
             for (rows, row) in sides.iter_mut().zip([row, copy]) {
@@ -145,8 +180,7 @@ impl Trial {
         let is_unique = self.has_unique_keys && !key.is_empty();
         let is_coarser = |at: usize| {
             let [a, b] = self.tables.each_ref().map(|table| table.storages[at]);
-            a != b
-                && matches!(self.families[at], Family::Decimal | Family::Float | Family::Timestamp)
+            a != b && self.families[at].has_precision()
         };
         let has_mongo = self.tables.iter().any(|table| table.place == Place::Mongo);
         let is_exact = !has_mongo && !(0..self.families.len()).any(is_coarser);
@@ -164,7 +198,9 @@ impl Trial {
             ignore_case: some(Some(Family::Text), 0.2),
             trim: some(Some(Family::Text), 0.2),
             empty_is_null: some(Some(Family::Text), 0.2),
-            tolerant: some(Some(Family::Decimal), if is_unique { 0.3 } else { 0.0 }),
+            tolerant: [Family::Decimal, Family::Timestamp]
+                .map(|family| some(Some(family), if is_unique { 0.4 } else { 0.0 }))
+                .concat(),
             ignored: some(None, 0.1),
             key,
             ..Options::default()
@@ -176,6 +212,12 @@ impl Trial {
             (is_unique && is_typed && rng.random_bool(0.15)).then(|| rng.random_range(0..6));
         let has_rows = self.tables.iter().all(|table| !table.rows.is_empty());
         options.filter = (has_rows && rng.random_bool(0.2)).then(|| rng.random_range(0..10));
+        // Which rows of a repeated key are looked up outside a window is Concord's to choose.
+        let may_have_window = has_rows && (is_unique || options.key.is_empty());
+        options.window = (may_have_window && rng.random_bool(0.3)).then(|| {
+            let from = rng.random_range(-1..8);
+            [from, from + rng.random_range(1..6)]
+        });
         let others = [
             ("buckets", *["1", "3", "1000"].choose(rng).unwrap()),
             ("strategy", "'stream'"),
@@ -189,23 +231,40 @@ impl Trial {
 
 impl Options {
     /// As the arguments that follow the two sides.
-    pub fn sql(&self, has_mongo: bool) -> String {
-        let list = |columns: &[usize], tail: &str| {
-            let names: Vec<_> = columns.iter().map(|at| format!("'c{at}{tail}'")).collect();
+    /// `sides` are the positions in the trial of the source and the target.
+    pub fn sql(&self, trial: &Trial, sides: [usize; 2]) -> String {
+        let has_mongo = sides.iter().any(|side| trial.tables[*side].place == Place::Mongo);
+        let list = |columns: &[usize]| {
+            let names: Vec<_> = columns.iter().map(|at| format!("'c{at}'")).collect();
             format!("[{}]", names.join(", "))
         };
-        let mut all = vec![
-            format!("key => {}", list(&self.key, "")),
-            format!("normalize => '{}'", self.profile),
-        ];
-        for (name, columns, tail) in [
-            ("ignore_case", &self.ignore_case, ""),
-            ("trim", &self.trim, ""),
-            ("empty_is_null", &self.empty_is_null, ""),
-            ("tolerance", &self.tolerant, " = 0.05"),
+        let mut all =
+            vec![format!("key => {}", list(&self.key)), format!("normalize => '{}'", self.profile)];
+        for (name, columns) in [
+            ("ignore_case", &self.ignore_case),
+            ("trim", &self.trim),
+            ("empty_is_null", &self.empty_is_null),
         ] {
-            all.extend((!columns.is_empty()).then(|| format!("{name} => {}", list(columns, tail))));
+            all.extend((!columns.is_empty()).then(|| format!("{name} => {}", list(columns))));
         }
+        let mut set = |name: &str, items: Vec<String>| {
+            all.extend((!items.is_empty()).then(|| format!("{name} => [{}]", items.join(", "))));
+        };
+        let tolerance = |at: &usize| match trial.families[*at] {
+            Family::Decimal => format!("'c{at} = 0.05'"),
+            _ => format!("'c{at} = 1 second'"),
+        };
+        set("tolerance", self.tolerant.iter().map(tolerance).collect());
+        for (name, side) in ["source_time_zone", "target_time_zone"].into_iter().zip(sides) {
+            let zone = |at| {
+                let (_, zone) = trial.zone(at).filter(|(stored_by, _)| *stored_by == side)?;
+                Some(format!("'c{at} = {zone}'"))
+            };
+            set(name, (0..trial.families.len()).filter_map(zone).collect());
+        }
+        all.extend(self.window.map(|[from, to]| {
+            format!("window_column => 'c0', window_from => {from}, window_to => {to}")
+        }));
         let ignored = self
             .ignored
             .iter()
