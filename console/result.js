@@ -30,6 +30,7 @@ export function result(run, { actions, download }) {
       { class: `card verdict ${run.status}` },
       banner(run, lead),
       figures(run, lead),
+      servers(run),
       scope(run),
       notes(run, lead),
       h("div", { class: "actions" }, actions),
@@ -58,7 +59,7 @@ function leadOf({ results, mode }) {
 /** @param {Run} run */
 export function verdictOf(run) {
   const isWithin = (run.differences ?? 0) > 0;
-  const pass = isWithin ? "Within the threshold" : DIFFS.includes(run.mode) ? "The tables match" : "Passed";
+  const pass = isWithin ? "Within the threshold" : run.identical ? "The tables match" : "Passed";
   const fail = run.differences === 0 ? "Failed" : "Differences found";
   return { pass, fail, error: "Could not tell", skipped: "Skipped", running: "Running", queued: "Queued" }[run.status];
 }
@@ -138,6 +139,18 @@ function figures(run, lead) {
   }
   if (lead?.severity) shown.push(["Drift", sentence(text(lead, "severity"))]);
   return tiles(shown);
+}
+
+/**
+ * Where the two sides are. A file has no line, since its name is its path.
+ * @param {Run} run
+ */
+function servers({ results }) {
+  const sides = ["source", "target"].flatMap((side) => {
+    const places = new Set(results.map((row) => text(row, `${side}_location`)).filter(Boolean));
+    return places.size > 0 ? [sentence(side), ...[...places].map((place) => h("code", null, place))] : [];
+  });
+  return sides.length > 0 && h("p", { class: "servers muted" }, sides);
 }
 
 /**

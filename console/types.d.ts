@@ -46,6 +46,7 @@ interface Run extends RunSummary {
   findings: Finding[];
   columns: { column_name: string; changed: number }[];
   bucket_map: BucketMap | null;
+  identical: boolean;
   whole_rows: { position: number; values: (string | null)[] }[];
   diffs: Difference[];
   truncated: boolean;

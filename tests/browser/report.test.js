@@ -1,6 +1,17 @@
 // The pages that `concord diff --format html` wrote into a folder.
 
-import { card, expectFigures, expectMarkupAsText, inspect, origin, page, see, step, verdict } from "./harness.js";
+import {
+  card,
+  expectFigures,
+  expectMarkupAsText,
+  expectValue,
+  inspect,
+  origin,
+  page,
+  see,
+  step,
+  verdict,
+} from "./harness.js";
 
 step("markup and formulas are text", async () => {
   await page.goto(`${origin}/markup.html`);
@@ -12,6 +23,21 @@ step("equal tables", async () => {
   await page.goto(`${origin}/products.html`);
   await verdict("The tables match");
   await expectFigures({ "Source rows": "2" });
+  await expectValue(
+    async () => (await page.locator(".servers code").allTextContents()).map((place) => /^[\w.]+:\d+\/\w+$/.test(place)),
+    [true, true],
+  );
+});
+
+step("tables of which a column was left out are not said to match", async () => {
+  await page.goto(`${origin}/ignored.html`);
+  await verdict("Passed");
+  await see("ignore_columns: v");
+});
+
+step("a NUL can be seen", async () => {
+  await page.goto(`${origin}/nul.html`);
+  await see("U+0000", card("Differing rows"));
 });
 
 step("whole databases", async () => {

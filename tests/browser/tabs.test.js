@@ -210,7 +210,7 @@ step("column-level: columns are mapped and left out, and an index is the key", a
   await see("cents / 100.0", page.getByRole("table", { name: "Columns" }));
   await inspect("mapping");
   await press("Run column-level diff");
-  await verdict("The tables match");
+  await verdict("Passed");
   await see("All 4 columns match.");
   await see("key_index => 'customers_by_email'");
   await inspect("match");

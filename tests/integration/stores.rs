@@ -152,6 +152,11 @@ async fn a_deep_run_of_version_3_is_served_as_it_was() {
     for (name, member) in then.as_object().unwrap() {
         assert_eq!(now.get(name), Some(member), "{name}");
     }
-    assert_eq!(get("/diff").await, saved("diff.csv"));
+    // Each line goes on with the columns that `reconcile_diff` has gained.
+    let (csv, saved_csv) = (get("/diff").await, saved("diff.csv"));
+    assert_eq!(csv.lines().count(), saved_csv.lines().count());
+    for (now, then) in csv.lines().zip(saved_csv.lines()) {
+        assert!(now.starts_with(&format!("{then},")), "{now}");
+    }
     assert_contains(&get("/report").await, &["address is cut at 24 characters in 24 rows"]);
 }

@@ -8,7 +8,7 @@ use concord_store::history::{CheckResult, Notification, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::selection::{self, Filter};
+use crate::selection::{self, Setting};
 
 /// How many results a message shows, and how many differences of each.
 pub const MAX_RESULTS: usize = 20;
@@ -64,7 +64,11 @@ pub struct Reported {
     #[serde(default)]
     pair: Option<String>,
     #[serde(default)]
-    filters: Vec<Filter>,
+    filters: Vec<Setting>,
+    #[serde(default)]
+    rules: Vec<Setting>,
+    source_location: Option<String>,
+    target_location: Option<String>,
     #[serde(default)]
     notes: Vec<String>,
 }
@@ -208,7 +212,7 @@ impl Reported {
             }
         }
         let shorten =
-            |filter: Filter| Filter { value: cut(&filter.value, MAX_TEXT_CHARS), ..filter };
+            |setting: Setting| Setting { value: cut(&setting.value, MAX_TEXT_CHARS), ..setting };
         let all_notes = result.notes.as_deref().unwrap_or_default().lines();
         let mut notes: Vec<_> = all_notes.map(|note| cut(note, MAX_TEXT_CHARS)).collect();
         if notes.len() > MAX_NOTES {
@@ -228,6 +232,9 @@ impl Reported {
             first_differences,
             pair: selection::pair(result),
             filters: selection::filters(result).into_iter().map(shorten).collect(),
+            rules: selection::rules(result).into_iter().map(shorten).collect(),
+            source_location: short(&result.source_location),
+            target_location: short(&result.target_location),
             notes,
         }
     }
@@ -247,10 +254,11 @@ impl Reported {
         let count = self.differences.map(|count| format!("Differences: {count}."));
         let mut lines = Vec::from_iter(self.summary.clone().or(count));
         lines.extend(self.first_differences.iter().map(sentence));
+        lines.extend(self.source_location.iter().map(|place| format!("source: {place}")));
+        lines.extend(self.target_location.iter().map(|place| format!("target: {place}")));
         lines.extend(self.pair.iter().map(|name| format!("pair: {name}")));
-        lines.extend(
-            self.filters.iter().map(|Filter { option, value }| format!("{option}: {value}")),
-        );
+        let settings = self.filters.iter().chain(&self.rules);
+        lines.extend(settings.map(|Setting { option, value }| format!("{option}: {value}")));
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         (heading, lines)
     }

@@ -3,7 +3,7 @@
 //! Invariant: no status is decided here, and the worst of the results is the judge's status or an
 //! error.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use concord_error::{Error, Result};
 use concord_report::{Difference, Evidence, Judgment, Reason, Record, RowOutcome, Status};
@@ -212,6 +212,11 @@ fn describe(result: &mut CheckResult, behind: &[&Evidence], saved: &Saved) {
         behind.iter().flat_map(|each| &each.snapshots).map(String::as_str).collect();
     snapshots.dedup();
     result.snapshots = (!snapshots.is_empty()).then(|| snapshots.join("\n"));
+    [result.source_location, result.target_location] = [0, 1].map(|side| {
+        let all = behind.iter().flat_map(|each| &each.locations[side]).map(String::as_str);
+        let places = Vec::from_iter(all.collect::<BTreeSet<_>>());
+        (!places.is_empty()).then(|| places.join(", "))
+    });
     let mut options: Vec<&str> = behind.iter().map(|each| each.options.as_str()).collect();
     options.dedup();
     result.options = match options[..] {
@@ -275,6 +280,7 @@ fn difference_from_row(mut record: Record) -> Difference {
         target_value: record.remove("target_value"),
         cause: record.remove("cause"),
         hint: record.remove("hint"),
+        row_values: None,
     };
     // The rows of `reconcile_explain`, or of a query over differences, have no key.
     if difference.row_key.is_none() && !record.is_empty() {

@@ -11,9 +11,9 @@ use serde_json::Value;
 const FILTER_OPTIONS: [&str; 5] =
     ["filter", "source_filter", "target_filter", "window_from", "window_to"];
 
-/// One value of an option that leaves rows out.
+/// One value of an option that was in force.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Filter {
+pub struct Setting {
     pub option: String,
     pub value: String,
 }
@@ -24,7 +24,7 @@ pub struct FailedRows {
     monitor_check: String,
     check_name: String,
     tables: Option<String>,
-    filters: BTreeSet<Filter>,
+    filters: BTreeSet<Setting>,
 }
 
 impl FailedRows {
@@ -66,14 +66,25 @@ impl FailedRows {
 }
 
 /// The filters that were in force for a result, those of a saved pair included.
-pub fn filters(result: &CheckResult) -> BTreeSet<Filter> {
+pub fn filters(result: &CheckResult) -> BTreeSet<Setting> {
+    settings(&calls(result), FILTER_OPTIONS.into_iter())
+}
+
+/// The other options that were in force for a result, such as its tolerances and ignored columns.
+pub fn rules(result: &CheckResult) -> BTreeSet<Setting> {
     let calls = calls(result);
-    let mut filters = BTreeSet::new();
-    for option in FILTER_OPTIONS {
-        let values = option_values(&calls, option).into_iter();
-        filters.extend(values.map(|value| Filter { option: option.into(), value }));
+    let names = calls.iter().filter_map(Value::as_object).flat_map(|options| options.keys());
+    let is_rule = |name: &&str| *name != "pair" && !FILTER_OPTIONS.contains(name);
+    settings(&calls, names.map(String::as_str).filter(is_rule))
+}
+
+fn settings<'a>(calls: &[Value], options: impl Iterator<Item = &'a str>) -> BTreeSet<Setting> {
+    let mut settings = BTreeSet::new();
+    for option in options {
+        let values = option_values(calls, option).into_iter();
+        settings.extend(values.map(|value| Setting { option: option.into(), value }));
     }
-    filters
+    settings
 }
 
 /// The saved pair that was in force for a result, if there was just one.

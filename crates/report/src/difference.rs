@@ -20,6 +20,8 @@ pub struct Difference {
     pub target_value: Option<String>,
     pub cause: Option<String>,
     pub hint: Option<String>,
+    /// The whole of a missing or extra row, as JSON text. A monitor does not keep it.
+    pub row_values: Option<String>,
 }
 
 // A pattern among the differences: a row of `reconcile_explain`.

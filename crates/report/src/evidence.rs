@@ -8,7 +8,7 @@ pub struct Evidence {
     pub check_name: String,
     pub source_table: String,
     pub target_table: String,
-    /// Where each side is: `host:port/database`, or a path. It is never saved.
+    /// Where each side is: `host:port/database`, or a path.
     pub locations: [Vec<String>; 2],
     /// The options in force, as a JSON object.
     pub options: String,
@@ -17,6 +17,8 @@ pub struct Evidence {
     pub target_rows: Option<u64>,
     /// A filter left no row on either side, so nothing was compared.
     pub selected_nothing: bool,
+    /// Both sides hold the same rows: none differs, and nothing was left out or set aside.
+    pub is_identical: bool,
     pub differences: Vec<Difference>,
     /// There were more differences than were kept here.
     pub more_differences: bool,

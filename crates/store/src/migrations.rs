@@ -9,7 +9,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../../sql/migrations/0001_objects.sql"),
     include_str!("../../../sql/migrations/0002_history.sql"),
     include_str!("../../../sql/migrations/0003_masked_watermarks.sql"),
-    include_str!("../../../sql/migrations/0004_watermark_scopes.sql"),
+    include_str!("../../../sql/migrations/0004_scopes.sql"),
 ];
 
 /// "Conc" in ASCII: tells a store from any other SQLite database.

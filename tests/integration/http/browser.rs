@@ -44,6 +44,14 @@ async fn diff_writes_one_page_that_needs_nothing_else() {
         assert!(!page.contains(&shop.password()) && !page.contains("<img"));
         std::fs::write(folder.path().join(format!("{name}.html")), page).unwrap();
     }
+    let tables = "CREATE TABLE a AS SELECT 1 AS id, concat('a', char(0 USING utf8), 'b') AS v;
+                  CREATE TABLE b AS SELECT 1 AS id, 'ab' AS v";
+    dw.execute(tables).await;
+    for (name, option, status) in [("nul", "--key=id", 1), ("ignored", "--ignore-columns=v", 0)] {
+        let output = run_concord(&["diff", &dw.url, "a", "b", option, "--format=html"]).await;
+        let page = output.exits(status).stdout;
+        std::fs::write(folder.path().join(format!("{name}.html")), page).unwrap();
+    }
     let failed = ["diff", &shop.url, &dw.url, "orders", "--key=number", "--format=html"];
     assert_eq!(run_concord(&failed).await.exits(2).stdout, "");
     browse("report.test.js", &format!("file://{}", folder.path().display())).await;

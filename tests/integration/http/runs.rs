@@ -92,7 +92,10 @@ async fn options_and_pairs_reach_every_check() {
     let all = api.run("checks/all", all).await;
     assert_eq!(pick(&all["overview"], "total consistent inconsistent"), json!([2, 1, 1]));
     let csv = api.get(&format!("/reconciliation/runs/{}/diff", all["run_id"])).await.text;
-    assert_contains(&csv, &["hint,source_table,target_table\r\n", ",shop.orders,dw.orders\r\n"]);
+    assert_contains(
+        &csv,
+        &["hint,source_table,target_table,row_values\r\n", ",shop.orders,dw.orders,\r\n"],
+    );
 
     let masked = request("orders", json!({ "mask_columns": "customer" }));
     let masked = api.run("deep", masked).await.to_string().to_lowercase();
@@ -125,7 +128,9 @@ async fn the_csv_keeps_null_apart_and_runs_no_formula() {
     let run = api.run("deep", sides(MARKUP_TABLE)).await;
     let path = format!("/reconciliation/runs/{}/diff", run["run_id"]);
     let csv = api.get(&path).await.with_status(200).text;
-    assert!(csv.starts_with("kind,row_key,column_name,source_value,target_value,cause,hint\r\n"));
+    let columns = "kind,row_key,column_name,source_value,target_value,cause,hint,\
+                   source_table,target_table,row_values";
+    assert_eq!(csv.lines().next(), Some(columns));
     let values = [
         "'=1+1,'@SUM(A1:A9),",
         ",\"\",",
@@ -229,4 +234,25 @@ async fn column_level_sees_values_that_changed_rows_under_one_key() {
     let run = api.run("column-level", request("crossed", json!({ "primary_keys": ["id"] }))).await;
     assert_eq!(pick(&run, "status changed"), json!(["fail", 2]));
     assert_contains(&run["results"][0].to_string(), &["no index makes the key unique"]);
+}
+
+#[tokio::test]
+async fn the_csv_signs_off_just_its_tables_and_its_values() {
+    let api = Api::start("").await;
+    let [shop, dw] = &api.databases[..] else { panic!("there are two databases") };
+    let empty = "CREATE TABLE fees (id int PRIMARY KEY, amount int)";
+    shop.execute(empty).await;
+    dw.execute(&format!("{empty}; INSERT INTO fees VALUES (7, -12)")).await;
+    let run = api.run("row-level", sides("fees")).await;
+    let csv = api.get(&format!("/reconciliation/runs/{}/diff?raw=true", run["run_id"])).await.text;
+    let list = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
+    std::fs::write(&list, &csv).unwrap();
+    assert_contains(&csv, &[",shop.fees,dw.fees,"]);
+
+    let mut body = sides("fees");
+    body["accept"] = json!(list.path());
+    let signed_off = api.run("row-level", body.clone()).await;
+    assert_eq!(pick(&signed_off, "status identical"), json!(["pass", false]));
+    dw.execute("UPDATE fees SET amount = -1200000").await;
+    assert_eq!(api.run("row-level", body).await["status"], "fail");
 }

@@ -100,15 +100,15 @@ async fn a_change_to_a_pair_names_the_monitors_that_it_changes() {
 }
 
 #[tokio::test]
-async fn every_kind_of_message_has_the_pair_the_filters_and_the_notes() {
-    let (_shop, dw, concord) = shop_and_dw(ORDERS).await;
+async fn every_kind_of_message_has_the_servers_the_options_and_the_notes() {
+    let (shop, dw, concord) = shop_and_dw(ORDERS).await;
     dw.execute("DELETE FROM orders WHERE id = 10").await;
     let (hook, slack) = tokio::join!(Receiver::start(), Receiver::start());
     let mailbox = Mailbox::new();
     let sql = format!(
         "{FIRST_HALF};
          CREATE MONITOR m SCHEDULE '1 day'
-           AS SELECT * FROM reconcile_content(pair => 'half', window_column => 'id');
+           AS SELECT * FROM reconcile_content(pair => 'half', window_column => 'id', trim => true);
          CREATE CHANNEL hook FROM '{}';
          CREATE CHANNEL slack FROM '{}' WITH (kind = 'slack');
          CREATE CHANNEL mail {};
@@ -124,7 +124,11 @@ async fn every_kind_of_message_has_the_pair_the_filters_and_the_notes() {
     assert_eq!(result["pair"], "half");
     assert_eq!(result["filters"], json!([{ "option": "filter", "value": "id <= 50" }]));
     assert_contains(&result["notes"].to_string(), &[note]);
+    let [source, target] = [&shop, &dw].map(|database| database.url.rsplit('@').next().unwrap());
+    assert_eq!([&result["source_location"], &result["target_location"]], [source, target]);
+    let scope = [&format!("source: {source}"), &format!("target: {target}"), "trim: true"];
     let mail = &mailbox.mails().await[0];
+    assert_contains(mail["Text"].as_str().unwrap(), &scope);
     assert_contains(mail["Text"].as_str().unwrap(), &["pair: half", "filter: id <= 50", note]);
     for escaped in [&mail["HTML"], &slack.messages()[0]["text"]] {
         assert_contains(escaped.as_str().unwrap(), &["pair: half", "filter: id &lt;= 50", note]);

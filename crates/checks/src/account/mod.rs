@@ -99,6 +99,14 @@ pub enum ColumnClass {
     Unsettled,
 }
 
+impl Terms {
+    /// Whether the account of a comparison on these terms shows that both sides hold the same rows.
+    pub fn prove_identical(&self, rows: &RowAccount) -> bool {
+        let [source_rows, _] = rows.rows;
+        !self.leaves_out && *rows == RowAccount { rows: [source_rows; 2], ..RowAccount::default() }
+    }
+}
+
 impl ColumnClass {
     fn matches(self) -> bool {
         matches!(self, Self::Equal | Self::Tolerated)

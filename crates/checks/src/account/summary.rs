@@ -91,10 +91,8 @@ fn of_rows(rows: &RowAccount, terms: &Terms) -> String {
         0 if !set_aside.is_empty() => {
             format!("No row is missing, extra or changed, of {}.", grouped(source_rows))
         }
-        0 if terms.leaves_out || source_rows != rows.rows[TARGET] => {
-            format!("No difference in {compared}, as far as they were compared.")
-        }
-        0 => format!("Both sides hold the same {compared}."),
+        0 if terms.prove_identical(rows) => format!("Both sides hold the same {compared}."),
+        0 => format!("No difference in {compared}, as far as they were compared."),
         _ => format!(
             "{} missing, {} extra and {} changed, of {}.",
             counted(rows.missing, "row"),

@@ -36,8 +36,6 @@ use crate::note::Note;
 use crate::options::*;
 use crate::side::Side;
 
-const FILTERS: [OptionName; 3] = [FILTER.name, SOURCE_FILTER.name, TARGET_FILTER.name];
-
 /// Two sides with their columns paired and their filters in place. Each check takes from it a
 /// [`Comparison`] of the columns that it needs.
 pub struct Bound {
@@ -112,7 +110,7 @@ impl Bound {
     /// window may well be empty.
     pub fn selected_nothing(&self, rows: Option<PerSide<u64>>) -> bool {
         rows == Some([0; 2])
-            && FILTERS.iter().any(|filter| self.options.is_given(*filter))
+            && self.options.has_filter()
             && self.window.is_none()
             && !self.options.has(MIN_ROWS)
     }

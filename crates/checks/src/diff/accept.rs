@@ -45,18 +45,17 @@ impl AcceptList {
     /// Takes the cells that are listed out of a difference. `true` if that is all of it.
     pub(super) fn excuse(&mut self, difference: &mut RowDifference) -> bool {
         let entries = difference.describe(&self.fields).entries(&self.fields);
-        let row_values = difference.lone_row(&self.fields).into_text();
-        let is_open: Vec<_> =
-            entries.into_iter().map(|entry| !self.take(entry, &row_values)).collect();
+        let is_open: Vec<_> = entries.into_iter().map(|entry| !self.take(entry)).collect();
         let mut each = is_open.iter();
         difference.changed.retain(|_| each.next() == Some(&true));
         !is_open.contains(&true)
     }
 
     /// Uses up the entry for a difference: one with just these `row_values`, or else one with none.
-    fn take(&mut self, difference: Difference, row_values: &Option<String>) -> bool {
-        let Difference { kind, row_key, column_name, source_value, target_value, .. } = difference;
-        let row_values = row_values.clone();
+    fn take(&mut self, difference: Difference) -> bool {
+        let Difference {
+            kind, row_key, column_name, source_value, target_value, row_values, ..
+        } = difference;
         let mut entry =
             self.normalized([kind, row_key, column_name, source_value, target_value, row_values]);
         if self.entries.get(&entry).is_none_or(|left| *left == 0) {

@@ -29,6 +29,8 @@ pub struct Described {
     /// It is missing or extra only in that the other side has its key fewer times.
     pub is_duplicate: bool,
     pub changes: Vec<Change>,
+    /// The whole of a missing or extra row, as JSON. NULL in an outline.
+    pub row_values: Shown,
 }
 
 /// A changed cell.
@@ -82,12 +84,6 @@ impl RowDifference {
         Role::BOTH.into_iter().find_map(|role| Some((role, self.rows[role].as_ref()?)))
     }
 
-    /// The whole of a missing or extra row, as JSON. NULL for a changed one.
-    pub fn lone_row(&self, fields: &Fields) -> Shown {
-        let row = self.row().filter(|_| self.kind() != DifferenceKind::Changed);
-        row.map(|(role, row)| fields.row_values(role, &row.values)).unwrap_or_default()
-    }
-
     /// What can be said without a value beyond the key.
     pub fn outline(&self, fields: &Fields) -> Described {
         let kind = self.kind();
@@ -98,12 +94,19 @@ impl RowDifference {
             is_duplicate: kind != DifferenceKind::Changed
                 && row.is_some_and(|(_, row)| row.other_side_has_key),
             changes: Vec::new(),
+            row_values: Shown::default(),
         }
     }
 
-    /// The outline, and each changed cell with its likely cause.
+    /// The outline, with each changed cell and its likely cause, or with the whole of a lone row.
     pub fn describe(&self, fields: &Fields) -> Described {
-        let [Some(source), Some(target)] = &self.rows else { return self.outline(fields) };
+        let [Some(source), Some(target)] = &self.rows else {
+            let row_values = self.row().map(|(role, row)| fields.row_values(role, &row.values));
+            return Described {
+                row_values: row_values.unwrap_or_default(),
+                ..self.outline(fields)
+            };
+        };
         let change = |&at: &usize| {
             let field = &fields[at];
             let values = [&source.values[at], &target.values[at]];
@@ -125,6 +128,7 @@ impl Described {
             kind: Some(self.kind.name().into()),
             row_key: self.row_key.into_text(),
             cause: self.is_duplicate.then(|| Cause::Duplicate.name().into()),
+            row_values: self.row_values.into_text(),
             ..Difference::default()
         };
         if self.changes.is_empty() {

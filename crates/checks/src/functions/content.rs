@@ -14,7 +14,7 @@ use crate::bind::{Bound, Comparison, Field, Shown, Use};
 use crate::content::{Content, Findings, WholeRows};
 use crate::diff::Want;
 use crate::note::Note;
-use crate::options::{CheckName, FILTER, SOURCE_FILTER, TARGET_FILTER, WINDOW_COLUMN};
+use crate::options::CheckName;
 use crate::stats::percent;
 
 /// A report's findings are drawn from this many differing rows.
@@ -78,8 +78,9 @@ async fn check(name: CheckName, comparison: Comparison) -> Result<Checked<Conten
         false => Want::Keys(run.differences_to_keep),
     };
     let mut content = Content::run(comparison, want).await?;
-    let kept = finish_counting(&mut content).await?;
+    let mut kept = finish_counting(&mut content).await?;
     let terms = terms(name, &content.comparison);
+    kept.is_identical = terms.prove_identical(&content.diff.total());
     let groups = content.groups().in_order().into_iter();
     let entries = groups.map(|(group, key)| entry(&content, group, key, &terms, started)).collect();
     Ok(Checked { name: name.word(), entries, coverage: content.coverage(), kept })
@@ -87,7 +88,6 @@ async fn check(name: CheckName, comparison: Comparison) -> Result<Checked<Conten
 
 fn terms(name: CheckName, comparison: &Comparison) -> Terms {
     let Comparison { fields, options, .. } = comparison;
-    let narrowing = [FILTER.name, SOURCE_FILTER.name, TARGET_FILTER.name, WINDOW_COLUMN.name];
     let has_all_columns = comparison.sides.iter().all(|side| {
         let is_compared = |at| fields.iter().any(|field| field.columns[side.role] == at);
         (0..side.columns().count()).all(is_compared)
@@ -100,7 +100,8 @@ fn terms(name: CheckName, comparison: &Comparison) -> Terms {
     Terms {
         leaves_out: name == CheckName::Keys
             || !has_all_columns
-            || narrowing.iter().any(|option| options.is_given(*option))
+            || options.has_filter()
+            || comparison.has_window
             || fields.iter().any(|field| field.rule.is_lenient()),
         tolerances: fields.iter().filter_map(tolerance).collect(),
     }

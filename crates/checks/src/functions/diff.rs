@@ -10,7 +10,6 @@ use futures::stream::BoxStream;
 
 use super::listing::{Listing, MISSING_COLUMN, hint_to_ignore};
 use super::row::result_row;
-use crate::bind::Shown;
 use crate::content::Content;
 use crate::options::FunctionName;
 
@@ -25,14 +24,22 @@ result_row! {
         hint: Option<String>,
         source_table: Option<String>,
         target_table: Option<String>,
-        row_values: Shown,
+        row_values: Option<String>,
     }
 }
 
 impl DiffRow {
-    fn new(difference: Difference, row_values: Shown) -> Self {
-        let Difference { kind, row_key, column_name, source_value, target_value, cause, hint } =
-            difference;
+    fn new(difference: Difference) -> Self {
+        let Difference {
+            kind,
+            row_key,
+            column_name,
+            source_value,
+            target_value,
+            cause,
+            hint,
+            row_values,
+        } = difference;
         Self {
             kind,
             row_key,
@@ -60,7 +67,7 @@ impl Listing for DiffRow {
             hint: Some(hint_to_ignore(name).to_string()),
             ..Difference::default()
         };
-        Some(Self::new(difference, Shown::default()))
+        Some(Self::new(difference))
     }
 
     fn about(self, tables: PerSide<Option<&str>>) -> Self {
@@ -72,9 +79,8 @@ impl Listing for DiffRow {
         let fields = Arc::clone(&content.comparison.fields);
         Box::pin(try_stream! {
             while let Some(difference) = content.diff.next().await? {
-                let row_values = difference.lone_row(&fields);
                 for entry in difference.describe(&fields).entries(&fields) {
-                    yield Self::new(entry, row_values.clone());
+                    yield Self::new(entry);
                 }
             }
         })

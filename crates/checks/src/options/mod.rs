@@ -203,6 +203,11 @@ impl Options {
         self.0.contains_key(name.0)
     }
 
+    /// Whether either side has a filter.
+    pub fn has_filter(&self) -> bool {
+        [FILTER, SOURCE_FILTER, TARGET_FILTER].iter().any(|filter| self.is_given(filter.name))
+    }
+
     /// An option's values as text, whatever its kind.
     pub fn written(&self, name: OptionName) -> &[String] {
         self.0.get(name.0).map_or(&[], Vec::as_slice)

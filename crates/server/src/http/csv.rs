@@ -8,7 +8,7 @@ use axum::extract::{Path, Query};
 use axum::response::{IntoResponse, Response};
 use concord_engine::Session;
 use concord_error::Result;
-use concord_report::{Difference, Status};
+use concord_report::Status;
 use futures::stream::BoxStream;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -16,7 +16,9 @@ use utoipa::IntoParams;
 use super::failure::Reply;
 use super::model::{Differences, TableDifference, final_status};
 
-const COLUMNS: &str = "kind,row_key,column_name,source_value,target_value,cause,hint";
+/// Those of `reconcile_diff`, so that the file can serve as an accept list.
+const COLUMNS: &str = "kind,row_key,column_name,source_value,target_value,cause,hint,\
+                       source_table,target_table,row_values";
 
 #[derive(Clone, Copy, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -58,10 +60,9 @@ pub async fn download(
         ("concord-status", status.name().into()),
     ];
     let chunks: BoxStream<'static, Result<String>> = Box::pin(try_stream! {
-        let names_tables = pages.names_tables();
-        yield style.header(names_tables);
+        yield style.header();
         while let Some(page) = pages.next_page()? {
-            yield page.iter().map(|difference| style.line(difference, names_tables)).collect();
+            yield page.iter().map(|difference| style.line(difference)).collect();
         }
     });
     Ok((headers, Body::from_stream(chunks)).into_response())
@@ -70,27 +71,32 @@ pub async fn download(
 /// The whole file, for a spreadsheet.
 pub fn whole_file(differences: &[TableDifference]) -> String {
     let style = Style { bom: Some(true), raw: None };
-    let names_tables = differences.iter().any(|each| each.tables.source_table.is_some());
-    let lines = differences.iter().map(|difference| style.line(difference, names_tables));
-    std::iter::once(style.header(names_tables)).chain(lines).collect()
+    let lines = differences.iter().map(|difference| style.line(difference));
+    std::iter::once(style.header()).chain(lines).collect()
 }
 
 impl Style {
-    fn header(self, names_tables: bool) -> String {
+    fn header(self) -> String {
         let mark = if self.bom == Some(true) { "\u{feff}" } else { "" };
-        let tables = if names_tables { ",source_table,target_table" } else { "" };
-        format!("{mark}{COLUMNS}{tables}\r\n")
+        format!("{mark}{COLUMNS}\r\n")
     }
 
-    fn line(self, row: &TableDifference, names_tables: bool) -> String {
-        let TableDifference { difference, tables } = row;
-        let Difference { kind, row_key, column_name, cause, hint, .. } = difference;
-        let (source, target) = (&difference.source_value, &difference.target_value);
-        let tables = [&tables.source_table, &tables.target_table];
-        let cells = [kind, row_key, column_name, source, target, cause, hint].into_iter();
-        let cells = cells.chain(tables.into_iter().filter(|_| names_tables));
+    fn line(self, row: &TableDifference) -> String {
+        let TableDifference { difference, tables, .. } = row;
+        let cells = [
+            &difference.kind,
+            &difference.row_key,
+            &difference.column_name,
+            &difference.source_value,
+            &difference.target_value,
+            &difference.cause,
+            &difference.hint,
+            &tables.source_table,
+            &tables.target_table,
+            &difference.row_values,
+        ];
         let fields = cells.map(|cell| cell.as_deref().map(|text| self.field(text)));
-        fields.map(Option::unwrap_or_default).collect::<Vec<_>>().join(",") + "\r\n"
+        fields.map(Option::unwrap_or_default).join(",") + "\r\n"
     }
 
     fn field(self, text: &str) -> String {

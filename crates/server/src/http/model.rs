@@ -110,6 +110,9 @@ pub struct TableDifference {
     #[serde(flatten)]
     pub difference: Difference,
     #[serde(flatten)]
+    pub shown_tables: TableNames,
+    /// Also in a run of one pair of tables.
+    #[serde(skip)]
     pub tables: TableNames,
 }
 
@@ -127,8 +130,9 @@ pub struct Differences {
     store: Arc<Store>,
     run_id: i64,
     position: i64,
-    /// By result. Empty when the run is of one pair of tables.
+    /// By result.
     tables: HashMap<i64, TableNames>,
+    has_many_pairs: bool,
     /// The run found more than it kept.
     pub is_cut: bool,
 }
@@ -247,7 +251,7 @@ impl Verdict {
         let details = result.details.and_then(|text| serde_json::from_str(&text).ok());
         let mut further = typed(details.unwrap_or_default());
         let options = result.options.and_then(|text| serde_json::from_str::<Value>(&text).ok());
-        let columns: [(&str, Value); 14] = [
+        let columns: [(&str, Value); 16] = [
             ("monitor_check", result.monitor_check.into()),
             ("group_key", result.group_key.into()),
             ("column_name", result.column_name.into()),
@@ -262,6 +266,8 @@ impl Verdict {
             ("window_to", result.window_to.into()),
             ("snapshots", result.snapshots.into()),
             ("options", options.into()),
+            ("source_location", result.source_location.into()),
+            ("target_location", result.target_location.into()),
         ];
         let columns = columns.into_iter().filter(|(_, value)| !value.is_null());
         further.extend(columns.map(|(name, value)| (name.to_owned(), value)));
@@ -310,18 +316,12 @@ impl Differences {
             let source_table = result.source_table.clone();
             (*id, TableNames { source_table, target_table: result.target_table.clone() })
         };
-        let mut tables: HashMap<_, _> = results.iter().map(names).collect();
+        let tables: HashMap<_, _> = results.iter().map(names).collect();
         let mut named = tables.values().filter(|names| **names != TableNames::default());
         let first = named.next();
-        if named.all(|other| Some(other) == first) {
-            tables.clear();
-        }
+        let has_many_pairs = named.any(|other| Some(other) != first);
         let is_cut = results.iter().any(|(_, result)| result.more_differences);
-        Self { store, run_id, position: 0, tables, is_cut }
-    }
-
-    pub fn names_tables(&self) -> bool {
-        !self.tables.is_empty()
+        Self { store, run_id, position: 0, tables, has_many_pairs, is_cut }
     }
 
     pub fn next_page(&mut self) -> Result<Option<Vec<TableDifference>>> {
@@ -330,7 +330,9 @@ impl Differences {
         self.position = *last;
         let difference = |(_, result_id, difference)| {
             let tables = self.tables.get(&result_id).cloned().unwrap_or_default();
-            TableDifference { difference, tables }
+            let shown_tables =
+                if self.has_many_pairs { tables.clone() } else { TableNames::default() };
+            TableDifference { difference, shown_tables, tables }
         };
         Ok(Some(page.into_iter().map(difference).collect()))
     }

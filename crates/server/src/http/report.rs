@@ -68,6 +68,9 @@ pub struct Seen {
     /// The compared columns.
     columns: Vec<ColumnCount>,
     bucket_map: Option<BucketMap>,
+    /// Both sides hold the same rows: none differs, and nothing was left out or set aside.
+    #[serde(default)]
+    identical: bool,
     /// In a deep run, the first differing rows with all their values.
     pub whole_rows: Vec<WholeRow>,
 }
@@ -238,6 +241,7 @@ impl Seen {
         seen.columns = only.columns.into_iter().map(count).collect();
         seen.whole_rows = only.whole_rows;
         seen.bucket_map = only.map;
+        seen.identical = only.is_identical;
         seen
     }
 }

@@ -41,6 +41,9 @@ pub struct CheckResult {
     pub window_to: Option<String>,
     pub options: Option<String>,
     pub snapshots: Option<String>,
+    /// `host:port/database`. `None` for a file, whose name is its path.
+    pub source_location: Option<String>,
+    pub target_location: Option<String>,
     pub duration_ms: Option<i64>,
     /// Saved with the result, and read back only by [`Store::first_differences`].
     pub kept: Vec<Difference>,
@@ -176,6 +179,7 @@ pub(super) fn read_difference(row: &Row) -> rusqlite::Result<Difference> {
         target_value: row.get("target_value")?,
         cause: row.get("cause")?,
         hint: row.get("hint")?,
+        row_values: row.get("row_values")?,
     })
 }
 
@@ -244,7 +248,8 @@ macro_rules! result_columns {
 result_columns! {
     monitor_check, check_name, source_table, target_table, differences, summary, notes, group_key,
     column_name, source_rows, target_rows, missing, extra, changed, difference_percent, details,
-    window_from, window_to, options, snapshots, duration_ms, more_differences
+    window_from, window_to, options, snapshots, duration_ms, more_differences, source_location,
+    target_location
 }
 
 pub(super) fn insert_result(
@@ -254,9 +259,9 @@ pub(super) fn insert_result(
 ) -> rusqlite::Result<()> {
     let result_id = insert_row(store, run_id, result)?;
     let mut insert =
-        store.prepare_cached("INSERT INTO differences VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        store.prepare_cached("INSERT INTO differences VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     for difference in &result.kept {
-        let Difference { kind, row_key, column_name, cause, hint, .. } = difference;
+        let Difference { kind, row_key, column_name, cause, hint, row_values, .. } = difference;
         let (source, target) = (&difference.source_value, &difference.target_value);
         insert.execute((
             run_id,
@@ -268,6 +273,7 @@ pub(super) fn insert_result(
             target,
             cause,
             hint,
+            row_values,
         ))?;
     }
     Ok(())

@@ -118,6 +118,8 @@ pub const TABLES: &[Table] = &[
             own("snapshots", Text),
             own("version", Text),
             own("result_id", Integer),
+            own("source_location", Text),
+            own("target_location", Text),
         ],
     },
     Table {
@@ -139,6 +141,7 @@ pub const TABLES: &[Table] = &[
             own("cause", Text),
             own("hint", Text),
             own("result_id", Integer),
+            own("row_values", Text),
         ],
     },
     Table {
