@@ -28,9 +28,9 @@ async fn read(path: &str) -> Result<()> {
         return Ok(());
     };
     let table = FileTable::open(members, TextOptions::default(), false).await?;
-    let width = table.sql_schema().await?.fields().len();
+    let width = table.sql_schema().fields().len();
     for kind in [Kind::NUMERIC, Kind::Timestamp { digits: None, zoned: false }] {
-        let table = table.read_as(&Vec::from_iter((0..width).map(|column| (column, kind)))).await?;
+        let table = table.read_as(&Vec::from_iter((0..width).map(|column| (column, kind.into()))));
         table.notes();
         let batches = table.scan((0..2 * width).collect(), Subset::default(), |_| true);
         if let Ok(rows) = batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows())).await

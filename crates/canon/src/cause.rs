@@ -48,6 +48,11 @@ pub enum Remedy {
     TimePrecision(u8),
     /// Read a side's wall-clock times in this zone.
     TimeZone(Role, Zone),
+    /// Read a file with this value of the option of the same name.
+    Quoting(&'static str),
+    BinaryFormat(&'static str),
+    DateFormat(String),
+    NullText(String),
 }
 
 impl Remedy {

@@ -13,6 +13,7 @@
 mod array;
 pub mod calendar;
 mod cause;
+mod currency;
 mod fingerprint;
 mod json;
 mod layout;
@@ -29,6 +30,7 @@ mod value;
 mod zone;
 
 pub use cause::{Cause, Diagnosis, Remedy, diagnose};
+pub use currency::CURRENCY_SIGNS;
 pub use fingerprint::Fingerprint;
 pub use json::JsonMembers;
 pub use layout::{Layout, Node, digest, md5_bits, md5_hex};

@@ -9,7 +9,7 @@ use concord_error::{Error, Result, error};
 use crate::precision::{Narrower, Respelling};
 use crate::{
     ColumnType, Form, Kind, Precision, Reading, Role, SOURCE, TARGET, Tolerance, Value, Zone,
-    number,
+    currency, number,
 };
 
 #[derive(Debug, Clone)]
@@ -28,6 +28,8 @@ pub struct Rule {
     reduced: bool,
     /// The user has asked it to overlook more than representation.
     is_lenient: bool,
+    /// See [`Policy::has_currencies`].
+    has_currencies: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -50,6 +52,8 @@ pub struct Policy {
     pub time_digits: Option<u8>,
     pub tolerance: Option<String>,
     pub compare_as: Option<Form>,
+    /// Numbers may start with a currency sign, which is passed over against one that has none.
+    pub has_currencies: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -172,6 +176,7 @@ impl Rule {
             respelling: Respelling::find(types, form).filter(|_| lenient),
             reduced,
             is_lenient,
+            has_currencies: policy.has_currencies,
         })
     }
 
@@ -209,6 +214,7 @@ impl Rule {
             || self.allows_rounding
             || self.respelling.is_some()
             || self.reduced
+            || self.has_currencies
             || self.has_clock_changes()
     }
 
@@ -222,6 +228,7 @@ impl Rule {
         self.tolerance.is_some()
             || self.allows_rounding
             || self.respelling.is_some()
+            || self.has_currencies
             || self.float_among_numbers().is_some()
             || self.readings.iter().any(|reading| {
                 reading.form == Form::Number && reading.ty.declared_decimals().is_some()
@@ -233,7 +240,23 @@ impl Rule {
         self.compare(source, target) != Agreement::Different
     }
 
+    /// Whether both values have a currency sign, and not the same one.
+    pub fn have_other_currencies(&self, values: [&Value<'_>; 2]) -> bool {
+        self.has_currencies
+            && matches!(values.map(|value| currency::split(value).0), [Some(a), Some(b)] if a != b)
+    }
+
     pub fn compare(&self, source: &Value<'_>, target: &Value<'_>) -> Agreement {
+        if !self.has_currencies {
+            self.compare_values(source, target)
+        } else if self.have_other_currencies([source, target]) {
+            Agreement::Different
+        } else {
+            self.compare_values(&currency::split(source).1, &currency::split(target).1)
+        }
+    }
+
+    fn compare_values(&self, source: &Value<'_>, target: &Value<'_>) -> Agreement {
         let [of_source, of_target] = &self.readings;
         if of_source.canonical(source.clone()) == of_target.canonical(target.clone()) {
             return Agreement::Equal;

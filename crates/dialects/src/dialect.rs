@@ -33,6 +33,12 @@ pub trait Dialect: Debug + Send + Sync {
         Vec::new()
     }
 
+    /// Where a column of times may hold a count since 1970, in units of so many microseconds: an
+    /// expression that gives such a count as a time, and any other value as it is.
+    fn epoch_as_timestamp(&self, _column: &str, _unit_micros: u32) -> Option<String> {
+        None
+    }
+
     /// Brings a column of an odd type, such as `money` or `BIT(8)`, to the usual type of its kind.
     fn operand(&self, column: &str, _ty: &ColumnType) -> String {
         column.to_owned()

@@ -94,6 +94,17 @@ impl Dialect for Sqlite {
         })
     }
 
+    fn epoch_as_timestamp(&self, column: &str, unit_micros: u32) -> Option<String> {
+        let micros = format!(
+            "CASE typeof({column}) WHEN 'integer' THEN {column} * {unit_micros} \
+             WHEN 'real' THEN CAST(round({column} * {unit_micros}) AS INTEGER) END"
+        );
+        // SQLite's own functions keep only milliseconds.
+        let fraction = format!("(({micros} % 1000000 + 1000000) % 1000000)");
+        let seconds = format!("datetime(({micros} - {fraction}) / 1000000, 'unixepoch')");
+        Some(format!("coalesce({seconds} || printf('.%06dZ', {fraction}), {column})"))
+    }
+
     fn other_spellings(&self, value: &Value<'_>) -> Vec<String> {
         let text = value.text().unwrap_or_default();
         let texts = match value {

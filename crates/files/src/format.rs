@@ -1,4 +1,4 @@
-//! Tells what a file is by its first bytes, and by its name only where they leave it open.
+//! Tells what a file is: by the signature of a binary format, else by its name.
 
 use std::io::{BufReader, Read};
 
@@ -13,7 +13,7 @@ use crate::{Stop, TextOptions};
 #[derive(Debug)]
 pub enum Content {
     Parquet(Parquet),
-    Text(TextFile),
+    Text(Box<TextFile>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,9 @@ pub enum Format {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Named {
     Data(Format),
-    /// What is often kept beside data: documents and checksums.
+    /// A format for data that cannot be read.
+    OtherData,
+    /// What is often kept beside data, and cannot hold any: documents and checksums.
     Aside,
     /// It has no extension, as the files of Hive and Athena.
     Bare,
@@ -40,6 +42,8 @@ pub enum Named {
 
 const COMPRESSIONS: [&str; 6] = ["gz", "gzip", "zst", "zstd", "bz2", "xz"];
 const HEAD_BYTES: u64 = 512;
+const XLSX_WORKBOOK: &str = "xl/workbook.xml";
+const MAX_WORKBOOK_XML_BYTES: u64 = 64 << 20;
 
 /// A file's name before its extension, and that extension. One of compression is passed over.
 fn split_extension(name: &str) -> (&str, String) {
@@ -61,9 +65,8 @@ pub fn named(name: &str) -> Named {
         "jsonl" | "ndjson" => Format::JsonLines,
         "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Format::Workbook,
         "zip" => Format::Zip,
-        "md" | "pdf" | "html" | "log" | "sql" | "yaml" | "yml" | "crc" | "md5" | "sha256" => {
-            return Named::Aside;
-        }
+        "md" | "pdf" | "crc" | "md5" | "sha256" => return Named::Aside,
+        "orc" | "avro" | "arrow" | "feather" | "ipc" | "xml" => return Named::OtherData,
         "" => return Named::Bare,
         _ => return Named::Unknown,
     })
@@ -72,7 +75,9 @@ pub fn named(name: &str) -> Named {
 /// `orders` for `orders.csv.gz` and `orders.snappy.parquet`.
 pub fn stem(name: &str) -> &str {
     match (named(name), split_extension(name).0) {
-        (Named::Data(_), rest) if !rest.is_empty() => stem(rest.trim_end_matches(".snappy")),
+        (Named::Data(_) | Named::OtherData, rest) if !rest.is_empty() => {
+            stem(rest.trim_end_matches(".snappy"))
+        }
         _ => name,
     }
 }
@@ -83,23 +88,42 @@ pub fn is_path(name: &str) -> bool {
     matches!(named(path), Named::Data(_)) || (path.contains('/') && !path.contains('"'))
 }
 
+enum Compression {
+    Gzip,
+    Zstd,
+    Bzip2,
+    Xz,
+}
+
+fn compression(magic: &[u8]) -> Option<Compression> {
+    match magic {
+        [0x1f, 0x8b, ..] => Some(Compression::Gzip),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Compression::Zstd),
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..] => Some(Compression::Bzip2),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => Some(Compression::Xz),
+        _ => None,
+    }
+}
+
+/// Whether a file that starts with these bytes is compressed.
+pub fn is_compressed(magic: &[u8]) -> bool {
+    compression(magic).is_some()
+}
+
 /// A file's bytes, decompressed if they are compressed.
 pub fn plain_bytes(cursor: Cursor) -> Result<Box<dyn Read>> {
     let magic = head(&mut cursor.clone()).map_err(|error| cursor.failure_or(error))?;
-    Ok(match magic[..] {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(cursor)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::stream::read::Decoder::new(cursor)?),
-        [b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..] => {
-            Box::new(bzip2::read::MultiBzDecoder::new(cursor))
-        }
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            Box::new(liblzma::read::XzDecoder::new_multi_decoder(cursor))
-        }
-        _ => Box::new(cursor),
+    Ok(match compression(&magic) {
+        Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(cursor)),
+        Some(Compression::Zstd) => Box::new(zstd::stream::read::Decoder::new(cursor)?),
+        Some(Compression::Bzip2) => Box::new(bzip2::read::MultiBzDecoder::new(cursor)),
+        Some(Compression::Xz) => Box::new(liblzma::read::XzDecoder::new_multi_decoder(cursor)),
+        None => Box::new(cursor),
     })
 }
 
-fn head(bytes: &mut dyn Read) -> Result<Vec<u8>> {
+/// The first bytes of a file.
+pub fn head(bytes: &mut dyn Read) -> Result<Vec<u8>> {
     let mut head = Vec::new();
     match bytes.take(HEAD_BYTES).read_to_end(&mut head) {
         // The reader will meet this fault again, and knows its line.
@@ -136,13 +160,13 @@ fn sniff(object: &Object, name: &str, stop: &Stop) -> Result<(Sniffed, Object)> 
         }
         ([b'P', b'K', 3 | 5, 4 | 6, ..], _) => return sniff_zip(&seekable()?, name, stop),
         // Web applications save CSV and HTML under the name of a workbook.
-        (_, Named::Data(Format::Workbook)) if first.is_none_or(|first| *first == b'<') => {
-            return Err(error!(InvalidData, "it is not a workbook")
-                .with_hint("If Excel opens it, save it from there as .xlsx or .csv."));
+        (_, Named::Data(Format::Workbook)) => {
+            return Err(error!(InvalidData, "it is not a workbook").with_hint(
+                "If it is delimited text, call it .csv or .tsv. If Excel opens it, save it from \
+                 there as .xlsx.",
+            ));
         }
         (_, Named::Data(Format::Zip)) => return Err(corrupt("it is not a zip archive")),
-        (_, Named::Data(Format::Workbook)) => Format::Delimited,
-        (_, Named::Data(Format::Delimited)) if first == Some(&b'{') => Format::JsonLines,
         (_, Named::Data(format)) => format,
         _ if matches!(first, Some(b'{' | b'[')) => Format::JsonLines,
         _ => Format::Delimited,
@@ -158,16 +182,22 @@ fn sniff_zip(object: &Object, name: &str, stop: &Stop) -> Result<(Sniffed, Objec
     let names = archive.file_names().map(|name| name.map(|name| name.into_owned()));
     let names = names.collect::<Result<Vec<_>, _>>().map_err(|cause| unreadable(&cause))?;
     let kind = names.iter().find_map(|name| match name.to_lowercase().as_str() {
-        "xl/workbook.xml" => Some(BookKind::Xlsx),
+        XLSX_WORKBOOK => Some(BookKind::Xlsx { awaits_calculation: false }),
         "xl/workbook.bin" => Some(BookKind::Xlsb),
         "content.xml" => Some(BookKind::Ods),
         _ => None,
     });
-    if let Some(kind) = kind {
+    if let Some(mut kind) = kind {
         // The reader of sheets stops short of their checksums.
-        for index in 0..names.len() {
+        for (index, name) in names.iter().enumerate() {
             stop.check()?;
             let mut part = archive.by_index(index).map_err(|cause| unreadable(&cause))?;
+            if name.eq_ignore_ascii_case(XLSX_WORKBOOK) {
+                let mut xml = Vec::new();
+                let read = (&mut part).take(MAX_WORKBOOK_XML_BYTES).read_to_end(&mut xml);
+                read.map_err(|cause| unreadable(&cause))?;
+                kind = BookKind::Xlsx { awaits_calculation: asks_for_calculation(&xml) };
+            }
             std::io::copy(&mut part, &mut std::io::sink()).map_err(|cause| unreadable(&cause))?;
         }
         return Ok((Sniffed::Book(kind), object.clone()));
@@ -186,22 +216,34 @@ fn sniff_zip(object: &Object, name: &str, stop: &Stop) -> Result<(Sniffed, Objec
     }
 }
 
+/// Whether the writer of a workbook says that its formulas have yet to be calculated. XlsxWriter
+/// does, and saves 0 for each. A spreadsheet program drops the request once it has done so.
+fn asks_for_calculation(workbook_xml: &[u8]) -> bool {
+    let requests = ["fullCalcOnLoad=\"1\"", "fullCalcOnLoad=\"true\""];
+    requests.iter().any(|request| memchr::memmem::find(workbook_xml, request.as_bytes()).is_some())
+}
+
 pub fn open(object: &Object, options: &TextOptions, reach: Reach, stop: &Stop) -> Result<Content> {
-    if !reach.is_alone && named(&object.name) == Named::Unknown {
+    let naming = named(&object.name);
+    if naming == Named::OtherData || (naming == Named::Unknown && !reach.is_alone) {
         return Err(error!(Unsupported, "its extension is not that of a format that can be read")
             .with_hint("If it is no part of the table, leave it out with a glob."));
     }
     Ok(match sniff(object, &object.name, stop)? {
         (Sniffed::Parquet, object) => Content::Parquet(Parquet::open(object)?),
-        (Sniffed::Book(kind), object) => {
-            Content::Text(TextFile::of_workbook(Book { object, kind }, options)?)
-        }
+        (Sniffed::Book(kind), object) => Content::Text(
+            TextFile::from_workbook(Book { object, kind }, options, reach, stop)?.into(),
+        ),
         (Sniffed::Text(format @ (Format::Json | Format::JsonLines)), object) => {
-            let may_be_wrapped = format == Format::Json && reach.is_alone;
-            Content::Text(TextFile::of_json(object, may_be_wrapped, options, reach, stop)?)
+            let may_be_wrapped =
+                format == Format::Json && (reach.is_alone || options.sheet().is_some());
+            Content::Text(TextFile::from_json(object, may_be_wrapped, options, reach, stop)?.into())
         }
         (Sniffed::Text(format), object) => {
-            Content::Text(TextFile::of_delimited(object, format == Format::Tabbed, options)?)
+            let is_tabbed = format == Format::Tabbed;
+            Content::Text(
+                TextFile::from_delimited(&object, is_tabbed, options, reach, stop)?.into(),
+            )
         }
     })
 }

@@ -1,11 +1,12 @@
 //! Files as tables: one file, a glob or a folder, on disk or on S3.
 //!
 //! A [`Location`] finds the files, each is opened by what its first bytes say it is, and a
-//! [`FileTable`] joins them. The cells of a text file have no type, so a survey of all its rows
-//! first finds out how its numbers and dates are spelled.
+//! [`FileTable`] joins them. Opening a text file is a pass over all its rows, which finds its
+//! dialect and its columns, and how its numbers and dates are spelled.
 //!
 //! Invariants: a file that cannot be read to its end, or that changes while it is in use, is an
-//! error and never a shorter table; and a cell that cannot be read keeps its text.
+//! error and never a shorter table; nothing in a file is dropped on a guess; and a cell that cannot
+//! be read keeps its text.
 
 mod format;
 mod options;
@@ -22,10 +23,12 @@ use arrow::array::ArrayRef;
 use concord_error::{Result, error};
 
 pub use crate::format::is_path;
-pub use crate::options::{SOURCE_OPTIONS, TextOptions};
+pub use crate::options::{Partner, SOURCE_OPTIONS, TextOptions};
 pub use crate::parquet::{KeyFilter, Subset};
+pub use crate::spelling::{BinaryFormat, Currencies, EpochUnit, ReadAs};
 pub use crate::store::{Found, Location, Member, redact};
 pub use crate::table::{FileTable, Guess};
+pub use crate::text::{Leftover, NULL_WORDS, Quoting};
 
 /// Takes some columns and their number of rows. An error tells the reader to stop.
 type Sink<'a> = &'a mut dyn FnMut(Vec<ArrayRef>, usize) -> Result<()>;
@@ -68,6 +71,19 @@ fn blocking<T: Send + 'static>(
 /// A name without its letter case, spaces and underscores.
 fn fold(name: &str) -> String {
     name.to_lowercase().replace(['_', ' '], "")
+}
+
+/// The first few names, each in double quotes.
+fn listed(names: &[impl AsRef<str>]) -> String {
+    const MAX_NAMES: usize = 20;
+    let first: Vec<_> = names.iter().take(MAX_NAMES).map(AsRef::as_ref).collect();
+    let rest = if names.len() > MAX_NAMES { " and more" } else { "" };
+    format!("\"{}\"{rest}", first.join("\", \""))
+}
+
+/// A text as a string of SQL, for a hint.
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 fn counted(count: u64, noun: &str) -> String {

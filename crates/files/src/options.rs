@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use concord_error::{Result, error};
 
 use crate::fold;
-use crate::spelling::{Given, Mark};
+use crate::spelling::{BinaryFormat, EpochUnit, Given, Mark};
+use crate::text::Quoting;
 
 /// What `CREATE SOURCE … WITH` and a URL take. The first [`TEXT_OPTIONS`] are a check's too.
 pub const SOURCE_OPTIONS: &[&str] = &[
@@ -16,6 +17,9 @@ pub const SOURCE_OPTIONS: &[&str] = &[
     "date_format",
     "decimal_mark",
     "null_text",
+    "quoting",
+    "footer_rows",
+    "binary_format",
     "version",
     "endpoint",
     "region",
@@ -24,36 +28,86 @@ pub const SOURCE_OPTIONS: &[&str] = &[
     "session_token",
     "credentials",
 ];
-const TEXT_OPTIONS: usize = 7;
+const TEXT_OPTIONS: usize = 10;
 
+/// How to read a text file. The typed getters hold once [`Self::check`] has passed.
 #[derive(Debug, Clone, Default)]
-pub struct TextOptions(BTreeMap<&'static str, Vec<String>>);
+pub struct TextOptions {
+    values: BTreeMap<&'static str, Vec<String>>,
+    pub partner: Partner,
+}
+
+/// What a file is compared with.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Partner {
+    /// Nothing, as in plain SQL.
+    #[default]
+    Absent,
+    /// A side that is not open yet. The caller must see to the table's leftovers, which are
+    /// otherwise an error.
+    Pending,
+    /// A table with these column names, which tell where a file's header is.
+    Named(Vec<String>),
+}
 
 impl TextOptions {
     /// `values_of` is asked for each option by name.
     pub fn new(mut values_of: impl FnMut(&'static str) -> Vec<String>) -> Self {
         let options = SOURCE_OPTIONS[..TEXT_OPTIONS].iter().map(|name| (*name, values_of(name)));
-        Self(options.filter(|(_, values)| !values.is_empty()).collect())
+        let values = options.filter(|(_, values)| !values.is_empty()).collect();
+        Self { values, partner: Partner::Absent }
     }
 
     /// These options with `others` over them.
     pub fn overlaid(&self, others: &Self) -> Self {
-        Self(self.0.clone().into_iter().chain(others.0.clone()).collect())
+        let values = self.values.clone().into_iter().chain(others.values.clone()).collect();
+        let with_partner = if others.partner == Partner::Absent { self } else { others };
+        Self { values, partner: with_partner.partner.clone() }
     }
 
+    pub(crate) fn without_header(&self) -> Self {
+        let mut options = self.clone();
+        options.values.insert("header_row", vec!["0".into()]);
+        options
+    }
+
+    /// Refuses a value that makes no sense.
     pub(crate) fn check(&self) -> Result<()> {
-        self.header_row()?;
-        self.encoding()?;
-        self.separator()?;
+        let counts = "a whole number from 0 up";
+        for (name, is_valid, wanted) in [
+            ("header_row", self.header_row().is_some(), counts),
+            ("footer_rows", self.count("footer_rows").is_some(), counts),
+            ("quoting", self.quoting().is_some(), "'standard', 'backslash', 'none' or 'copy'"),
+            ("binary_format", self.binary_format().is_some(), "'hex' or 'base64'"),
+        ] {
+            if let (Some(text), false) = (self.text(name), is_valid) {
+                return Err(error!(InvalidArgument, "{name} must be {wanted}, not \"{text}\""));
+            }
+        }
+        if let (Some(label), None) = (self.text("encoding"), self.encoding()) {
+            return Err(error!(InvalidArgument, "encoding \"{label}\" is not known")
+                .with_hint("Use a name such as 'utf-8', 'utf-16le' or 'windows-1252'."));
+        }
+        if self.separator().is_some_and(|text| text.is_empty() || text.contains(['"', '\r', '\n']))
+        {
+            return Err(error!(
+                InvalidArgument,
+                "separator must be some characters other than quotes and line ends"
+            ));
+        }
         self.given("").map(|_| ())
     }
 
     fn list(&self, name: &str) -> &[String] {
-        self.0.get(name).map_or(&[], Vec::as_slice)
+        self.values.get(name).map_or(&[], Vec::as_slice)
     }
 
     fn text(&self, name: &str) -> Option<&str> {
         self.list(name).first().map(String::as_str)
+    }
+
+    fn count(&self, name: &str) -> Option<u64> {
+        self.text(name)?.trim().parse().ok()
     }
 
     pub(crate) fn sheet(&self) -> Option<&str> {
@@ -65,38 +119,41 @@ impl TextOptions {
     }
 
     /// From 1, and 0 for a file that has no header.
-    pub(crate) fn header_row(&self) -> Result<Option<u64>> {
-        let wrong = |text| {
-            error!(InvalidArgument, "header_row must be a whole number from 0 up, not \"{text}\"")
-        };
-        self.text("header_row").map(|text| text.trim().parse().map_err(|_| wrong(text))).transpose()
+    pub(crate) fn header_row(&self) -> Option<u64> {
+        self.count("header_row")
     }
 
-    pub(crate) fn separator(&self) -> Result<Option<&str>> {
-        match self.text("separator") {
-            Some("\\t" | "tab") => Ok(Some("\t")),
-            Some(text) if text.is_empty() || text.contains(['"', '\r', '\n']) => Err(error!(
-                InvalidArgument,
-                "separator must be some characters other than quotes and line ends"
-            )),
-            other => Ok(other),
-        }
+    pub(crate) fn footer_rows(&self) -> u64 {
+        self.count("footer_rows").unwrap_or(0)
     }
 
-    pub(crate) fn encoding(&self) -> Result<Option<&'static encoding_rs::Encoding>> {
-        let known = |label: &str| {
-            // As Python spells them.
-            let usual = label.to_lowercase().replace("-sig", "").replace("latin-", "latin");
-            let usual = usual.replace("16-", "16");
-            encoding_rs::Encoding::for_label_no_replacement(usual.as_bytes()).ok_or_else(|| {
-                error!(InvalidArgument, "encoding \"{label}\" is not known")
-                    .with_hint("Use a name such as 'utf-8', 'utf-16le' or 'windows-1252'.")
-            })
-        };
-        self.text("encoding").map(known).transpose()
+    pub(crate) fn separator(&self) -> Option<&str> {
+        self.text("separator").map(|text| if matches!(text, "\\t" | "tab") { "\t" } else { text })
     }
 
-    /// What `date_format` and `decimal_mark` say of one column.
+    pub(crate) fn quoting(&self) -> Option<Quoting> {
+        let word = self.text("quoting")?;
+        Quoting::ALL.into_iter().find(|quoting| quoting.word().eq_ignore_ascii_case(word))
+    }
+
+    fn binary_format(&self) -> Option<BinaryFormat> {
+        let word = self.text("binary_format")?;
+        BinaryFormat::ALL.into_iter().find(|format| format.word().eq_ignore_ascii_case(word))
+    }
+
+    pub(crate) fn encoding(&self) -> Option<&'static encoding_rs::Encoding> {
+        // As Python spells them.
+        let label = self.text("encoding")?.to_lowercase().replace("-sig", "");
+        let label = label.replace("latin-", "latin").replace("16-", "16");
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+    }
+
+    /// The unit in which `date_format` says that a column counts from 1970.
+    pub fn epoch_unit(&self, column: &str) -> Result<Option<EpochUnit>> {
+        Ok(self.given(column)?.dates.and_then(|format| format.epoch_unit()))
+    }
+
+    /// What the options say of one column.
     pub(crate) fn given(&self, column: &str) -> Result<Given> {
         let mark = |text: &str| match text {
             "." => Ok(Mark::Point),
@@ -106,6 +163,7 @@ impl TextOptions {
         Ok(Given {
             mark: self.for_column("decimal_mark", column, mark)?,
             dates: self.for_column("date_format", column, str::parse)?,
+            binary: self.binary_format(),
         })
     }
 

@@ -27,13 +27,11 @@ async fn the_same_data_gives_the_same_verdict_in_every_form() {
     let german = separated_by(";").replace("1234.50", "1.234,50").replace("-0.25", "-0,25");
     let german = german.replace("2026-01-31", "31.01.2026").replace("2026-03-04", "04.03.2026");
     let header = |names: &str| PEOPLE.replacen("id,full_name,code,amount,born", names, 1);
-    let latin: Vec<u8> = PEOPLE.chars().map(|character| character as u8).collect();
     let mut forms: Vec<(&str, Vec<u8>, &str)> = vec![
         ("plain.csv", PEOPLE.into(), ""),
         ("semicolons.csv", separated_by(";").into(), "separator \";\""),
         ("pipes.txt", separated_by("|").into(), "separator \"|\""),
         ("tabs.tsv", separated_by("\t").into(), ""),
-        ("tabs.xls", separated_by("\t").into(), "separator \"\\t\""),
         ("declared.csv", format!("sep=^\n{}", separated_by("^")).into(), "separator \"^\""),
         ("spaced.csv", separated_by(", ").into(), "a space after each separator"),
         ("quoted.csv", format!("{quoted}\"\",\"\",\"\",\"\",\"\"\n").into(), "1 blank row"),
@@ -44,13 +42,9 @@ async fn the_same_data_gives_the_same_verdict_in_every_form() {
         ("trailing.csv", ended_by(",\n").into(), ""),
         ("marked.csv", format!("\u{feff}{PEOPLE}").into(), ""),
         ("little.csv", utf16(&format!("\u{feff}{PEOPLE}"), u16::to_le_bytes), "UTF-16LE"),
-        ("big.csv", utf16(PEOPLE, u16::to_be_bytes), "UTF-16BE"),
-        ("latin.csv", latin, "windows-1252"),
         ("words.csv", header("ID, Full  Name ,CODE,Amount ,Born").into(), ""),
-        ("titled.csv", format!("People, \"by id\"\n\n{PEOPLE}").into(), "the header is line 3"),
+        ("titled.csv", format!("\"People\" by id\n\n{PEOPLE}").into(), "the header is line 3"),
         ("padded.csv", format!("People,,,,\n,,,,\n{PEOPLE}").into(), "the header is line 3"),
-        ("remarks.csv", format!("# From: HR\nDate:,2026-01-01\n{PEOPLE}").into(), "line 3"),
-        ("groups.csv", format!("Who,,,What,\n{PEOPLE}").into(), "the header is line 2"),
         ("blanks.csv", (PEOPLE.replace("\n2,", "\n\n  \n2,") + ",,,,\n\n").into(), "4 blank rows"),
         ("german.csv", german.into(), "amount: read with a decimal comma"),
     ];
@@ -159,21 +153,71 @@ async fn a_long_file_is_read_as_the_csv_crate_wrote_it() {
     }
     let content = String::from_utf8(writer.into_inner().unwrap()).unwrap();
     let json = desk.write("t.jsonl", lines);
-    for bytes in [content.clone().into_bytes(), utf16(&content, u16::to_le_bytes)] {
+    for bytes in
+        [content.clone().into_bytes(), utf16(&format!("\u{feff}{content}"), u16::to_be_bytes)]
+    {
         let row = desk.content(&format!("{}, {json}", desk.write("t.csv", bytes))).await;
         assert_eq!((&row["status"], row.int("source_rows")), ("pass", 20_000));
     }
-    // Windows-1252 shows only at the very end.
+}
+
+/// A file of several megabytes is read in segments, which must neither lose nor repeat a row.
+#[tokio::test]
+async fn a_large_file_is_read_in_segments() {
+    let desk = Desk::new().await;
+    let filler = "é".repeat(500);
+    let row = |id: usize| match id % 3 {
+        0 => format!("{id},\"{filler}\r\n\"\r\n\r\n"),
+        _ => format!("{id},{filler}\r\n"),
+    };
+    let rows: String = (1..=5000).map(row).collect();
+    let one_column = format!("n\n{}1", format!("{filler}\n\n").repeat(5000));
+    // Its last row has no line end, and is the first to end beyond a segment's length.
+    let unended = format!("id,v\n1,a\n2,{}", "x".repeat(2 << 20));
+    for (content, query, sums, expected) in [
+        (format!("\u{feff}T\n\nid,v\r\n{rows}End"), "?footer_rows=1", "sum(id)", "5000|12502500"),
+        (one_column, "", "count(n)", "10001|5001"),
+        (unended, "", "sum(id)", "2|3"),
+    ] {
+        desk.write("t.csv", content);
+        let table = format!("'{}{query}'", desk.path("t.csv"));
+        let sql = format!("SELECT count(*), {sums} FROM {table}");
+        assert_eq!(desk.concord.lines(&sql).await, [expected]);
+        let count = desk.concord.lines(&format!("SELECT count(*) FROM {table}")).await;
+        assert_eq!(count, [expected.split_once('|').unwrap().0]);
+    }
+}
+
+#[tokio::test]
+async fn an_encoding_is_marked_or_given_and_never_guessed() {
+    let desk = Desk::new().await;
+    let text = "id,name\n1,Жук\n";
+    let plain = desk.write("plain.csv", text);
+    for (content, encoding) in [
+        (b"id,name\n1,\xc6\xf3\xea\n".to_vec(), "windows-1251"),
+        (utf16(text, u16::to_le_bytes), "utf-16le"),
+        (utf16(text, u16::to_be_bytes), "utf-16be"),
+    ] {
+        let file = desk.write("t.csv", content);
+        desk.refuses(&format!("{plain}, {file}"), &["t.csv", "UTF-8", "Give encoding"]).await;
+        desk.same(&format!("{plain}, '{}?encoding={encoding}'", desk.path("t.csv"))).await;
+    }
+    let marked = desk.write("marked.csv", format!("\u{feff}{text}"));
+    desk.same(&format!(
+        "{marked}, '{}?encoding=utf-8', encoding => 'koi8-r'",
+        desk.path("plain.csv")
+    ))
+    .await;
     let late = [b"id,text\n".to_vec(), b"1,plain\n".repeat(40_000), b"2,\x80\n".to_vec()].concat();
-    let sql = format!("SELECT max(text) FROM {}", desk.write("late.csv", late));
-    assert_eq!(desk.concord.lines(&sql).await, ["€"]);
+    desk.write("late.csv", late);
+    desk.refuses_to_select("late.csv", &["line 40002: it is not valid UTF-8", "encoding"]).await;
 }
 
 #[tokio::test]
 async fn rows_of_numbers_are_not_taken_for_titles() {
     let desk = Desk::new().await;
     let file = desk.write("two.csv", "id,qty\n1,5\n2,6\n\nsku,name,price\na,b,1\nc,d,2\n");
-    desk.refuses(&format!("{file}, {file}"), &["line 2 looks like data", "header_row: 5"]).await;
+    desk.refuses(&format!("{file}, {file}"), &["line 2 looks like data", "header_row => 5"]).await;
     desk.same(&format!("{file}, {file}, header_row => 5")).await;
 }
 

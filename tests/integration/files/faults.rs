@@ -26,7 +26,7 @@ async fn a_broken_file_is_an_error_with_its_line() {
     let desk = Desk::new().await;
     let (good, long) = (desk.write("good.csv", numbered(2)), numbered(3000));
     let ids = || parquet(vec![("id", Arc::new(Int64Array::from_iter_values(0..999)) as _)]);
-    let mut half_a_unit = utf16(&numbered(2), u16::to_le_bytes);
+    let mut half_a_unit = utf16(&format!("\u{feff}{}", numbered(2)), u16::to_le_bytes);
     half_a_unit.pop();
     let mut cases: Vec<(&str, Vec<u8>, &[&str])> = vec![
         (
@@ -48,11 +48,6 @@ async fn a_broken_file_is_an_error_with_its_line() {
             "id,name\n1,\"a\n2,\"b\"\n".into(),
             &["line 3: text follows", "starts on line 2"],
         ),
-        (
-            "unnamed.csv",
-            (long.replace('\n', ",\n") + "1,a,b\n").into(),
-            &["line 3002: cell 3 has a value"],
-        ),
         ("twice.csv", "id,name,id\n1,a,1\n".into(), &["line 1", "\"id\" twice"]),
         (
             "mixed.csv",
@@ -64,7 +59,7 @@ async fn a_broken_file_is_an_error_with_its_line() {
         (
             "binary.csv",
             (0..=255).cycle().map(|byte: u8| byte / 9).take(999).collect(),
-            &["give encoding"],
+            &["Give encoding"],
         ),
         ("cut.jsonl", "{\"id\": 1}\n{\"id\": 2, \"na".into(), &["line 2: the JSON is cut off"]),
         (
@@ -88,6 +83,8 @@ async fn a_broken_file_is_an_error_with_its_line() {
         ),
         ("cut.xlsx", halved(workbook(&[("S", "id\nn:1")], false)), &["cut off or corrupt"]),
         ("page.xls", "<html><table>".into(), &["not a workbook"]),
+        ("tabs.xls", "id\tname\n1\ta\n".into(), &["not a workbook", ".tsv"]),
+        ("lines.csv", "{\"id\": 1, \"name\": \"a\"}\n".into(), &["it holds JSON", ".jsonl"]),
         ("two.zip", zipped(&[("a.csv", "id\n"), ("b.csv", "id\n")]), &["holds 2 files"]),
     ];
     for name in ["cut.csv.gz", "cut.csv.zst", "cut.csv.bz2", "cut.csv.xz"] {

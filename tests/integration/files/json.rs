@@ -22,11 +22,7 @@ async fn every_layout_of_json_is_the_same_table() {
         ("array.json", array.clone().into(), ""),
         ("indented.json", array.replace(", \"", ",\n\t\"").into(), ""),
         ("powershell.json", utf16(&format!("\u{feff}{array}"), u16::to_le_bytes), "UTF-16LE"),
-        (
-            "api.json",
-            format!(r#"{{"n": 3, "tags": ["a"], "data": {array}, "next": null}}"#).into(),
-            "in \"data\"; not read: \"n\", \"tags\", \"next\"",
-        ),
+        ("api.json", format!(r#"{{"data": {array}}}"#).into(), "the rows are in \"data\""),
     ] {
         let notes = desk.same(&format!("'pg.people', {}", desk.write(name, content))).await;
         assert_contains(&notes, &[note]);
@@ -62,4 +58,47 @@ async fn a_key_of_the_last_row_is_a_column() {
     let file = desk.write("t.jsonl", "{\"id\": 1}\n".repeat(20_000) + "{\"id\": 2, \"late\": 5}");
     let sql = format!("SELECT count(*), sum(late) FROM {file}");
     assert_eq!(desk.concord.lines(&sql).await, ["20001|5"]);
+}
+
+#[tokio::test]
+async fn members_beside_the_rows_are_left_out_only_by_sheet() {
+    let desk = Desk::with_postgres("CREATE TABLE t AS SELECT 1 AS id").await;
+    let write = |name: &str, beside: &str| {
+        desk.write(name, format!(r#"{{"lines": [{{"id": 1}}], {beside}}}"#))
+    };
+    for (one, other) in [
+        (r#""total": 10"#, r#""total": 99"#),
+        (r#""tags": ["a"]"#, r#""tags": "a""#),
+        (r#""head": {"n": 1}"#, r#""foot": {"n": 1}"#),
+    ] {
+        let sides = format!("{}, {}", write("a.json", one), write("b.json", other));
+        desk.refuses(&sides, &["beside the rows", "sheet => 'lines'"]).await;
+        desk.same(&format!("{sides}, sheet => 'lines'")).await;
+        desk.same(&format!("{}, {}", write("a.json", one), write("b.json", one))).await;
+    }
+    let sides = format!("'pg.t', {}", write("a.json", r#""total": 10"#));
+    desk.refuses(&sides, &["\"total\"", "sheet => 'lines'"]).await;
+    desk.refuses(&format!("{sides}, sheet => 'total'"), &["sheet => 'lines'"]).await;
+    desk.same(&format!("{sides}, sheet => 'lines'")).await;
+    desk.refuses_to_select("a.json", &["sheet => 'lines'"]).await;
+}
+
+#[tokio::test]
+async fn strings_of_json_stay_strings() {
+    let desk = Desk::new().await;
+    let write = |name: &str, value: &str| desk.write(name, format!(r#"{{"id": 1, "v": {value}}}"#));
+    for (one, other, changed) in [
+        (r#""1.10""#, r#""1.1""#, 1),
+        (r#""1.10""#, "1.1", 1),
+        (r#""1,000""#, r#""1000""#, 1),
+        (r#""true""#, r#""TRUE""#, 1),
+        (r#""[1.0]""#, r#""[1]""#, 1),
+        ("1.10", "1.1", 0),
+        (r#""2026-01-31T10:00:00""#, r#""2026-01-31 10:00:00""#, 0),
+    ] {
+        let sides = format!("{}, {}, key => 'id'", write("a.jsonl", one), write("b.jsonl", other));
+        assert_eq!(desk.content(&sides).await.counts(), (0, 0, changed), "{one} {other}");
+    }
+    desk.write("t.jsonl", r#"{"v": "1.10"} {"v": "2.500"}"#);
+    assert_eq!(desk.select("t.jsonl").await, ["1.10", "2.500"]);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Decimal128Array, Int32Array, Int64Array, StringArray};
+use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int32Array, Int64Array, StringArray};
 use concord_error::ErrorKind;
 
 use super::writers::{compressed, parquet};
@@ -206,4 +206,74 @@ async fn a_reader_reaches_a_sources_tables_and_no_other_file() {
     ] {
         assert_eq!(rob.error(&sql).await.kind, kind, "{sql}");
     }
+}
+
+#[tokio::test]
+async fn only_known_markers_of_a_folder_are_passed_over() {
+    let desk = Desk::new().await;
+    desk.write("a/t/part.csv", "id\n1\n");
+    for marker in
+        ["_SUCCESS", "_committed_7", ".part.csv.crc", "._part.csv", ".DS_Store", "README.md"]
+    {
+        desk.write(&format!("a/t/{marker}"), "x");
+    }
+    for (number, late) in
+        ["_late.csv", ".late.csv", "_late/x.csv", "_late", "late.log", "late.avro"]
+            .iter()
+            .enumerate()
+    {
+        desk.write(&format!("b{number}/part.csv"), "id\n1\n");
+        let sides = format!("'{}', '{}'", desk.path("a/t"), desk.path(&format!("b{number}")));
+        desk.same(&sides).await;
+        desk.write(&format!("b{number}/{late}"), "id\n2\n");
+        desk.never_passes(&sides).await;
+    }
+    assert_eq!(desk.select("b0/*.csv").await, ["1", "2"]);
+
+    desk.write("c/t.csv", "id\n1\n");
+    desk.write("c/_late.csv", "id\n2\n");
+    desk.write("c/events.orc", "ORC");
+    for source in ["a", "c"] {
+        desk.concord.add_url(source, &desk.path(source), "").await;
+    }
+    let failed = "SELECT DISTINCT source_table FROM reconcile_all('c', 'a') WHERE status <> 'pass' ORDER BY 1";
+    assert_eq!(desk.concord.lines(failed).await, ["c._late", "c.events"]);
+}
+
+#[tokio::test]
+async fn a_file_that_has_its_partitions_column_must_agree_with_its_folder() {
+    let desk = Desk::new().await;
+    let days = || ("day", Arc::new(Int32Array::from(vec![1, 1])) as ArrayRef);
+    for (folder, name, content) in [
+        ("p", "x.parquet", parquet(vec![ids(&[7, 8]), days()])),
+        ("c", "x.csv", "id,day\n7,1\n8,1\n".into()),
+    ] {
+        let [right, padded, wrong] = ["1", "01", "2"].map(|day| {
+            desk.write(&format!("{folder}{day}/day={day}/{name}"), &content);
+            literal(&desk.path(&format!("{folder}{day}")))
+        });
+        desk.same(&format!("{right}, {padded}")).await;
+        desk.refuses(&format!("{right}, {wrong}"), &["day=2", "column \"day\" conflicts"]).await;
+        desk.same(&format!("{right}, {wrong}, ignore_columns => 'day'")).await;
+    }
+    desk.write("twice/day=1/day=2/x.csv", "id\n7\n");
+    desk.refuses_to_select("twice", &["partition \"day\" two values"]).await;
+}
+
+#[tokio::test]
+async fn parts_with_integers_and_with_doubles_lose_neither() {
+    let desk = Desk::new().await;
+    let whole: ArrayRef = Arc::new(Int64Array::from(vec![(1 << 53) + 1]));
+    let doubles: ArrayRef = Arc::new(Float64Array::from(vec![Some(0.1), None]));
+    desk.write("t/a.parquet", parquet(vec![ids(&[1]), ("v", whole)]));
+    desk.write("t/b.parquet", parquet(vec![ids(&[2, 3]), ("v", doubles)]));
+    desk.write("t/c.parquet", parquet(vec![ids(&[4]), ("v", Arc::new(Int32Array::from(vec![5])))]));
+    let table = literal(&desk.path("t"));
+    for (large, changed) in [("9007199254740993", 0), ("9007199254740992", 1)] {
+        let export = desk.write("t.csv", format!("id,v\n1,{large}\n2,0.1\n3,\n4,5\n"));
+        let row = desk.content(&format!("{table}, {export}, key => 'id'")).await;
+        assert_eq!(row.counts(), (0, 0, changed));
+    }
+    let sql = format!("SELECT CAST(sum(v) AS decimal(20, 1)) FROM {table}");
+    assert_eq!(desk.concord.lines(&sql).await, ["9007199254740998.1"]);
 }

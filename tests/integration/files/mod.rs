@@ -2,6 +2,8 @@
 
 mod delimited;
 mod faults;
+mod headers;
+mod hints;
 mod json;
 mod lakes;
 mod s3;
@@ -86,6 +88,20 @@ impl Desk {
     async fn refuses(&self, arguments: &str, parts: &[&str]) {
         let sql = format!("SELECT * FROM reconcile_content({arguments})");
         assert_contains(&whole(&self.concord.error(&sql).await), parts);
+    }
+
+    /// Fails unless plain SQL on a file ends in an error that says all of `parts`.
+    async fn refuses_to_select(&self, name: &str, parts: &[&str]) {
+        let sql = format!("SELECT * FROM {}", literal(&self.path(name)));
+        assert_contains(&whole(&self.concord.error(&sql).await), parts);
+    }
+
+    /// Fails if the content check passes.
+    async fn never_passes(&self, arguments: &str) {
+        let sql = format!("SELECT status FROM reconcile_content({arguments})");
+        if let Ok(rows) = self.concord.try_rows(&sql).await {
+            assert_eq!(&rows[0]["status"], "fail", "{arguments}");
+        }
     }
 }
 

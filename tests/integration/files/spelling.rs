@@ -213,3 +213,30 @@ async fn a_bit_string_is_read_from_its_digits_or_its_number() {
         desk.same(&format!("'pg.flags', {}", column(&desk, ',', cells))).await;
     }
 }
+
+#[tokio::test]
+async fn a_currency_sign_is_passed_over_only_against_a_value_that_has_none() {
+    let desk = Desk::new().await;
+    let write = |name: &str, cells: &str| {
+        let rows = (1..).zip(cells.split('|')).map(|(id, cell)| format!("{id};{cell}\n"));
+        desk.write(name, format!("id;v\n{}", rows.collect::<String>()))
+    };
+    for (one, other, options, changed) in [
+        ("$5.00", "€5.00", "", 1),
+        ("$5.00|€6.00", "€5.00|$6.00", "", 2),
+        ("$5.00|€6.00", "5|6", "", 0),
+        ("$5.00|-€6.50|£7", "5,0 $|(6,5 €)|7", "", 0),
+        ("$5.00|€6.00|£7", "$5.01|$6.00|8", ", tolerance => 'v = 0.01'", 2),
+    ] {
+        let sides = format!("{}, {}{options}", write("a.csv", one), write("b.csv", other));
+        let keyed = desk.content(&format!("{sides}, key => 'id'")).await;
+        assert_eq!(keyed.counts(), (0, 0, changed), "{one} {other}");
+        assert_eq!(&desk.content(&sides).await["status"] == "pass", changed == 0, "{one} {other}");
+    }
+    let sides = format!("{}, {}, key => 'id'", write("a.csv", "$5.00"), write("b.csv", "€5.00"));
+    let findings =
+        desk.concord.lines(&format!("SELECT summary FROM reconcile_explain({sides})")).await;
+    assert_eq!(findings, ["v is in another currency in 1 row"]);
+    write("mixed.csv", "$5|€5");
+    assert_eq!(desk.select("mixed.csv").await, ["1|$5", "2|€5"]);
+}

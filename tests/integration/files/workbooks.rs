@@ -1,7 +1,7 @@
 //! Excel and OpenDocument.
 
 use super::Desk;
-use super::writers::{workbook, zipped};
+use super::writers::{workbook, workbook_with, zipped};
 use crate::support::assert_contains;
 
 const SHEET: &str = "ID|Full name|Code|Amount|Born\n\
@@ -20,11 +20,7 @@ async fn a_sheet_is_the_same_table_however_it_is_laid_out() {
         (&[("People", offset.as_str())], false, "the header is row 3"),
         (&[("People", typed_in.as_str())], false, "Amount: read with a decimal comma"),
         (&[("People", of_a_mac.as_str())], true, ""),
-        (
-            &[("Read me", "From HR\nIn May"), ("People", SHEET), ("Sheet3", "")],
-            false,
-            "sheet \"People\"",
-        ),
+        (&[("Sheet1", ""), ("People", SHEET), ("Sheet3", "")], false, "sheet \"People\""),
     ] {
         let file = desk.write("t.xlsx", workbook(sheets, is_1904));
         assert_contains(&desk.same(&format!("'pg.people', {file}")).await, &[note]);
@@ -89,4 +85,57 @@ async fn an_opendocument_sheet_is_read() {
         ]),
     );
     assert_eq!(desk.select("t.ods").await, ["1.5|2026-03-04"]);
+}
+
+#[tokio::test]
+async fn other_sheets_are_left_out_only_by_sheet() {
+    let desk = Desk::with_postgres("").await;
+    for notes in ["Notes", "Notes\" state=\"hidden"] {
+        let write =
+            |name, total| desk.write(name, workbook(&[(notes, total), ("People", SHEET)], false));
+        let ten = write("a.xlsx", "n:10");
+        for other in ["'pg.people'".into(), write("b.xlsx", "n:99"), write("c.xlsx", "")] {
+            let sides = format!("{ten}, {other}");
+            desk.refuses(&sides, &["\"Notes\" beside", "sheet => 'People'"]).await;
+            desk.same(&format!("{sides}, sheet => 'People'")).await;
+        }
+        desk.same(&format!("{ten}, {}", write("b.xlsx", "n:10"))).await;
+    }
+    desk.concord.add_url("book", &desk.path("a.xlsx"), "").await;
+    let tables =
+        "SELECT table_name FROM information_schema.tables WHERE table_schema = 'book' ORDER BY 1";
+    assert_eq!(desk.concord.lines(tables).await, ["Notes", "People"]);
+}
+
+#[tokio::test]
+async fn a_formula_with_no_saved_value_is_an_error() {
+    let desk = Desk::new().await;
+    let on_load = r#"<calcPr fullCalcOnLoad="1"/>"#;
+    let book = |formula: &str, extra: &str| {
+        workbook_with(&[("S", &format!("id|net|gross\nn:1|n:10|f:{formula}"))], false, extra)
+    };
+    // As openpyxl and XlsxWriter save them.
+    for (saved, extra) in [("", ""), ("=0", on_load)] {
+        let [a, b] = ["1.2", "1.5"].map(|rate| {
+            desk.write(&format!("{rate}.xlsx"), book(&format!("B2*{rate}{saved}"), extra))
+        });
+        desk.refuses(&format!("{a}, {b}"), &["row 2", "no saved value", "Recalculate"]).await;
+    }
+    for (formula, extra, row) in [("B2*1.2=12", on_load, "1|10|12"), ("B2*0=0", "", "1|10|0")] {
+        desk.write("t.xlsx", book(formula, extra));
+        assert_eq!(desk.select("t.xlsx").await, [row]);
+    }
+}
+
+#[tokio::test]
+async fn a_sheet_is_read_from_its_header_to_its_footer() {
+    let desk = Desk::with_postgres("").await;
+    let sheet = format!("From:|HR\nOn:|d:46053\n{SHEET}\n\nTotal|||f:SUM(D4:D6)");
+    let file = desk.write("t.xlsx", workbook(&[("S", &sheet)], false));
+    desk.same(&format!("'pg.people', {file}, footer_rows => 1")).await;
+    desk.refuses_to_select("t.xlsx?footer_rows=1", &["more than a title", "header_row => 3"]).await;
+
+    let late = format!("id\n{}n:2||x", "n:1\n".repeat(150));
+    desk.write("late.xlsx", workbook(&[("S", &late)], false));
+    assert_eq!(desk.select("late.xlsx").await.last().unwrap(), "2|x");
 }

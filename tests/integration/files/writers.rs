@@ -40,8 +40,14 @@ pub fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
 }
 
 /// An `.xlsx` file. A sheet's rows are its lines, with `|` between cells. A cell is text unless it
-/// starts with `n:` (a number), `d:` (a date's serial), `b:` (a boolean) or `e:` (an error).
+/// starts with `n:` (a number), `d:` (a date's serial), `b:` (a boolean), `e:` (an error) or `f:`
+/// (a formula, and after any `=` its saved value).
 pub fn workbook(sheets: &[(&str, &str)], is_1904: bool) -> Vec<u8> {
+    workbook_with(sheets, is_1904, "")
+}
+
+/// The same, with `extra` XML at the end of the workbook's own part.
+pub fn workbook_with(sheets: &[(&str, &str)], is_1904: bool, extra: &str) -> Vec<u8> {
     const OFFICE: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let link = |id: &str, kind: &str, target: &str| {
         format!(r#"<Relationship Id="{id}" Type="{OFFICE}/{kind}" Target="{target}"/>"#)
@@ -55,7 +61,7 @@ pub fn workbook(sheets: &[(&str, &str)], is_1904: bool) -> Vec<u8> {
         links += &link(&format!("rId{id}"), "worksheet", &format!("worksheets/sheet{id}.xml"));
     }
     let book = format!(
-        r#"<workbook xmlns:r="{OFFICE}"><workbookPr date1904="{is_1904}"/><sheets>{listed}</sheets></workbook>"#
+        r#"<workbook xmlns:r="{OFFICE}"><workbookPr date1904="{is_1904}"/><sheets>{listed}</sheets>{extra}</workbook>"#
     );
     let styles =
         r#"<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="22"/></cellXfs></styleSheet>"#;
@@ -73,6 +79,10 @@ fn xml_row(line: u32, row: &str) -> String {
     let cell = |(column, text): (char, &str)| match text.split_once(':') {
         _ if text.is_empty() => String::new(),
         Some(("d", serial)) => format!(r#"<c r="{column}{line}" s="1"><v>{serial}</v></c>"#),
+        Some(("f", formula)) => {
+            let (formula, value) = formula.split_once('=').unwrap_or((formula, ""));
+            format!(r#"<c r="{column}{line}"><f>{formula}</f><v>{value}</v></c>"#)
+        }
         Some((kind @ ("n" | "b" | "e"), value)) => {
             format!(r#"<c r="{column}{line}" t="{kind}"><v>{value}</v></c>"#)
         }

@@ -1,4 +1,5 @@
-//! Pairs the columns of two sides, by `mapping` and then by name.
+//! Pairs the columns of two sides, by `mapping`, then by name, and then by position if a side has
+//! no names.
 
 use concord_canon::{PerSide, Role, SOURCE, TARGET};
 use concord_error::{Result, error};
@@ -70,6 +71,7 @@ impl Columns {
             pairing.add_mapped(cx, sides, [source, target], naming).await?;
         }
         pairing.add_namesakes(sides)?;
+        pairing.add_by_position(sides);
         pairing.mark_ignored(sides);
         pairing.pairs.sort_by_key(|pair| pair.columns);
         masked[SOURCE].resize(stored[SOURCE] + pairing.expressions.len(), false);
@@ -91,6 +93,24 @@ impl Columns {
                 Ok(self.pairs.iter().position(|pair| Some(pair.columns[TARGET]) == column))
             }
         }
+    }
+
+    /// Where no column has a partner, what a text file's header may have to do with it.
+    pub fn hint_for_no_pairs(&self, sides: PerSide<&Side>) -> Option<String> {
+        if !self.pairs.is_empty() {
+            return None;
+        }
+        if sides.iter().any(|side| side.is_headerless()) {
+            let [source, target] = self.alone.each_ref().map(Vec::len);
+            return Some(format!(
+                "Columns without a header pair by position, but the source has {source} and the \
+                 target has {target}. Give ignore_columns or mapping."
+            ));
+        }
+        let options = sides.iter().find_map(|side| side.options_for_no_header())?;
+        Some(format!(
+            "If the file has no header, give {options}. Else pair the columns with mapping."
+        ))
     }
 
     /// The same for a name that must mean one. `purpose` is such as "key column".
@@ -166,6 +186,32 @@ impl Pairing {
             self.pairs.push(Partners { name, columns: [source, target], ignored: false });
         }
         Ok(())
+    }
+
+    /// Pairs the free columns of a file that has no header with the other side's, in their order,
+    /// if there are as many of them: with or without the ignored columns of either side.
+    fn add_by_position(&mut self, sides: &PerSide<Side>) {
+        // What an expression reads has lost its place among the others.
+        if !sides.iter().any(Side::is_headerless) || !self.expressions.is_empty() {
+            return;
+        }
+        let free = |role: Role, with_ignored: bool| {
+            let is_free = |at: &usize| !self.is_paired[role][*at];
+            let is_wanted = |at: &usize| with_ignored || !self.ignored[role][*at];
+            (0..self.stored[role]).filter(is_free).filter(is_wanted).collect::<Vec<_>>()
+        };
+        let choices = [[true, true], [false, true], [true, false], [false, false]];
+        let mut lists =
+            choices.into_iter().map(|with| Role::BOTH.map(|role| free(role, with[role])));
+        let Some([left, right]) = lists.find(|[left, right]| left.len() == right.len()) else {
+            return;
+        };
+        for (source, target) in left.into_iter().zip(right) {
+            self.is_paired[SOURCE][source] = true;
+            self.is_paired[TARGET][target] = true;
+            let name = sides[SOURCE].column(source).name.clone();
+            self.pairs.push(Partners { name, columns: [source, target], ignored: false });
+        }
     }
 
     /// A pair is ignored if either of its columns is. But a name means the source's column first:

@@ -10,6 +10,7 @@ use concord_dialects::quote_with;
 use concord_federation::Output;
 use concord_report::Hint;
 
+use super::spelling::Spelled;
 use super::{Mask, Shown};
 use crate::options::*;
 use crate::side::Part;
@@ -24,6 +25,7 @@ pub struct Field {
     pub mask: Mask,
     /// How `mapping` would name it: in the source's SQL, and by the target's name.
     pub(super) in_mapping: PerSide<String>,
+    pub(super) spelled: PerSide<Option<Spelled>>,
 }
 
 /// The fields that a check compares. Other code refers to a field by its position here.
@@ -126,6 +128,10 @@ impl Field {
                 vec![(TOLERANCE.name, set_to(number::from_big(most) + " seconds"))]
             }
             Remedy::TimePrecision(digits) => vec![(TIME_PRECISION.name, digits.to_string())],
+            Remedy::Quoting(word) => vec![(QUOTING.name, (*word).into())],
+            Remedy::BinaryFormat(word) => vec![(BINARY_FORMAT.name, (*word).into())],
+            Remedy::DateFormat(item) => vec![(DATE_FORMAT.name, item.clone())],
+            Remedy::NullText(text) => vec![(NULL_TEXT.name, text.clone())],
             Remedy::TimeZone(role, zone) => {
                 let option = [SOURCE_TIME_ZONE.name, TARGET_TIME_ZONE.name][*role];
                 vec![(option, set_to(zone.to_string()))]
@@ -136,9 +142,12 @@ impl Field {
 
 /// A hint to give these options these values.
 pub fn hint(options: Vec<(OptionName, String)>) -> Hint {
-    let written = |(option, value): &(OptionName, String)| match *option == TIME_PRECISION.name {
-        true => format!("{option} => {value}"),
-        false => format!("{option} => [{}]", quote_with('\'', value)),
+    let written = |(option, value): &(OptionName, String)| match *option {
+        option if option == TIME_PRECISION.name => format!("{option} => {value}"),
+        option if [QUOTING.name, BINARY_FORMAT.name].contains(&option) => {
+            format!("{option} => {}", quote_with('\'', value))
+        }
+        option => format!("{option} => [{}]", quote_with('\'', value)),
     };
     let text = options.iter().map(written).collect::<Vec<_>>().join(", ");
     Hint::new(text, options.into_iter().map(|(name, value)| (name.as_str(), value)).collect())
@@ -223,6 +232,13 @@ impl Field {
     /// A field that is at the same position, and has the same name, on both sides.
     pub fn at(position: usize, name: &str, rule: Rule) -> Self {
         let in_mapping = [name.into(), name.into()];
-        Self { name: name.into(), columns: [position; 2], rule, mask: Mask::new(false), in_mapping }
+        Self {
+            name: name.into(),
+            columns: [position; 2],
+            rule,
+            mask: Mask::new(false),
+            in_mapping,
+            spelled: [None, None],
+        }
     }
 }

@@ -3,6 +3,7 @@
 
 mod columns;
 mod comparison;
+mod epochs;
 mod field;
 mod hidden;
 mod key;
@@ -10,6 +11,7 @@ mod large_objects;
 mod marks;
 mod policies;
 mod shown;
+mod spelling;
 mod template;
 mod untyped;
 mod window;
@@ -30,6 +32,7 @@ pub use self::key::{Key, KeyOrigin};
 pub use self::marks::Naming;
 pub use self::policies::{Policies, Use};
 pub use self::shown::{Mask, Shown};
+use self::spelling::Spelled;
 pub use self::window::Window;
 use crate::context::{Call, Context};
 use crate::note::Note;
@@ -79,10 +82,16 @@ impl Bound {
             }
         }
         ignore_hidden_columns(&mut sides, &options, naming);
+        epochs::read_as_times(&mut sides, &options)?;
         let columns = Columns::pair_up(cx, &mut sides, &options, naming).await?;
         let mut policies = Policies::new(&columns, &sides, &options, naming)?;
-        let key = Key::find(&columns, &sides, &options)?;
-        let guessed = untyped::settle(&mut sides, &columns, &mut policies).await?;
+        let key = Key::find(&columns, &sides, &options).map_err(|error| {
+            match columns.hint_for_no_pairs(sides.each_ref()) {
+                Some(hint) => error.with_hint(hint),
+                None => error,
+            }
+        })?;
+        let guessed = untyped::settle(&mut sides, &columns, &mut policies);
         let window = Window::apply(cx, &mut sides, &columns, &policies, &options).await?;
         large_objects::read_by_content(&mut sides, &columns, &key);
         let notes = sides.iter().flat_map(|side| side.notes.clone()).chain(guessed);
@@ -158,11 +167,12 @@ impl Bound {
         self.require_no_hidden_columns()?;
         let mut comparison = self.compare(&self.key.pairs, &self.chosen_pairs()?, Use::Value)?;
         if comparison.fields.is_empty() {
+            let hint = self.columns.hint_for_no_pairs(self.sides.each_ref().map(|side| &**side));
             return Err(error!(
                 InvalidArgument,
                 "the two sides have no column in common to compare"
             )
-            .with_hint("Pair their columns with mapping."));
+            .with_hint(hint.unwrap_or("Pair their columns with mapping.".into())));
         }
         let only_in_target = self.chosen_but_alone(TARGET);
         if !only_in_target.is_empty() {
@@ -251,7 +261,9 @@ impl Bound {
         let mask =
             Role::BOTH.iter().map(|role| self.columns.masks[*role][columns[*role]]).collect();
         let in_mapping = [source_sql, column(TARGET).name.clone()];
-        Ok(Field { name, columns, rule, mask, in_mapping })
+        let sides = self.sides.each_ref().map(|side| &**side);
+        let spelled = Role::BOTH.map(|role| Spelled::find(sides, role, columns[role]));
+        Ok(Field { name, columns, rule, mask, in_mapping, spelled })
     }
 
     /// Completes what a check saw, and records it for the statement.

@@ -139,6 +139,11 @@ impl Policies {
         self.by_pair.entry(pair).or_default().policy.compare_as = Some(form);
     }
 
+    /// Says that the numbers of a pair keep their currency signs.
+    pub(super) fn keep_currencies(&mut self, pair: usize) {
+        self.by_pair.entry(pair).or_default().policy.has_currencies = true;
+    }
+
     /// The rule for two columns of these types, under the options of `pair`.
     pub fn rule(
         &self,
@@ -167,6 +172,7 @@ impl Policies {
             allow_rounding: named.allow_rounding.or(general.allow_rounding),
             tolerance: named.tolerance,
             compare_as: named.compare_as,
+            has_currencies: named.has_currencies && purpose == Use::Value,
             ..general
         };
         let zones = self.zones(pair);

@@ -4,20 +4,14 @@
 use std::collections::BTreeMap;
 
 use concord_canon::{Form, Kind, PerSide, Role, SOURCE, TARGET};
-use concord_error::Result;
-use concord_federation::files::Guess;
+use concord_federation::files::{Currencies, Guess, ReadAs};
 
 use super::{Columns, Policies};
 use crate::note::Note;
-use crate::side::Side;
+use crate::side::{Part, Side};
 
 /// Settles the type of each untyped column, and gives notes on those that it had to guess.
-pub async fn settle(
-    sides: &mut PerSide<Side>,
-    columns: &Columns,
-    policies: &mut Policies,
-) -> Result<Vec<Note>> {
-    futures::try_join!(survey(&sides[SOURCE]), survey(&sides[TARGET]))?;
+pub fn settle(sides: &mut PerSide<Side>, columns: &Columns, policies: &mut Policies) -> Vec<Note> {
     let mut kinds = PerSide::<Vec<_>>::default();
     let mut guessed = BTreeMap::new();
     for (index, pair) in columns.pairs.iter().enumerate() {
@@ -30,8 +24,8 @@ pub async fn settle(
             (None, [true, false]) => types[TARGET].kind,
             (None, [false, true]) => types[SOURCE].kind,
             (None, [true, true]) => {
-                let source = guess(&sides[SOURCE], pair.columns[SOURCE]).await?;
-                let form = shared_form(source, guess(&sides[TARGET], pair.columns[TARGET]).await?);
+                let source = guess(&sides[SOURCE], pair.columns[SOURCE]);
+                let form = shared_form(source, guess(&sides[TARGET], pair.columns[TARGET]));
                 if form != Form::Text {
                     policies.compare_as(index, form);
                 }
@@ -42,30 +36,25 @@ pub async fn settle(
                 form.kind()
             }
         };
+        let keeps_currency = have_rival_currencies(sides, pair.columns);
+        if keeps_currency && kind.is_number() {
+            policies.keep_currencies(index);
+        }
         for side in Role::BOTH {
-            kinds[side].push((pair.columns[side], kind));
+            kinds[side].push((pair.columns[side], ReadAs { kind, keeps_currency }));
         }
     }
     for side in sides {
-        read_as(side, &kinds[side.role]).await?;
+        read_as(side, &kinds[side.role]);
     }
-    Ok(guessed.into_values().map(|(form, names)| Note::GuessedType(names, form)).collect())
+    guessed.into_values().map(|(form, names)| Note::GuessedType(names, form)).collect()
 }
 
-async fn survey(side: &Side) -> Result<()> {
-    for part in &side.parts {
-        if let Some(files) = part.files() {
-            files.sql_schema().await.map_err(|error| side.in_error(error))?;
-        }
-    }
-    Ok(())
-}
-
-async fn guess(side: &Side, column: usize) -> Result<Guess> {
+fn guess(side: &Side, column: usize) -> Guess {
     let mut all = Guess::Nothing;
     for part in &side.parts {
         let of_part = match (part.files(), part.stored(column)) {
-            (Some(files), Some(stored)) => files.guess(stored).await?,
+            (Some(files), Some(stored)) => files.guess(stored),
             _ => Guess::Mostly(Form::Text),
         };
         all = match (all, of_part) {
@@ -74,7 +63,16 @@ async fn guess(side: &Side, column: usize) -> Result<Guess> {
             _ => Guess::Mostly(shared_form(all, of_part)),
         };
     }
-    Ok(all)
+    all
+}
+
+/// Whether the two columns of a pair could have unlike currency signs in one row.
+fn have_rival_currencies(sides: &PerSide<Side>, columns: PerSide<usize>) -> bool {
+    let [source, target] = Role::BOTH.map(|role| {
+        let signs = |part: &Part| Some(part.files()?.currencies(part.stored(columns[role])?));
+        sides[role].parts.iter().filter_map(signs).fold(Currencies::default(), Currencies::union)
+    });
+    source.count() > 0 && target.count() > 0 && source.union(target).count() > 1
 }
 
 fn shared_form(a: Guess, b: Guess) -> Form {
@@ -98,16 +96,15 @@ fn shared_form(a: Guess, b: Guess) -> Form {
     }
 }
 
-async fn read_as(side: &mut Side, kinds: &[(usize, Kind)]) -> Result<()> {
+fn read_as(side: &mut Side, kinds: &[(usize, ReadAs)]) {
     for part in &mut side.parts {
         let Some(files) = part.files() else { continue };
-        let stored = |(column, kind): &(usize, Kind)| Some((part.stored(*column)?, *kind));
+        let stored = |(column, kind): &(usize, ReadAs)| Some((part.stored(*column)?, *kind));
         let stored_kinds: Vec<_> = kinds.iter().filter_map(stored).collect();
-        let files = files.read_as(&stored_kinds).await?;
+        let files = files.read_as(&stored_kinds);
         part.reread(files);
         let mut notes = part.notes();
         notes.retain(|note| !side.notes.contains(note));
         side.notes.extend(notes);
     }
-    Ok(())
 }

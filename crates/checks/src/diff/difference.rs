@@ -110,7 +110,8 @@ impl RowDifference {
         let change = |&at: &usize| {
             let field = &fields[at];
             let values = [&source.values[at], &target.values[at]];
-            let mut diagnosis = diagnose(&field.rule, values[SOURCE], values[TARGET]);
+            let diagnosis = diagnose(&field.rule, values[SOURCE], values[TARGET]);
+            let mut diagnosis = field.with_spelling(diagnosis, values);
             if field.mask.hides() {
                 // Lengths and factors tell something of the values.
                 diagnosis = Diagnosis { phrase: "differs".into(), remedy: None, ..diagnosis };

@@ -343,8 +343,16 @@ impl Match {
             self.saved.as_ref().map(Pair::checked_options).transpose()?.unwrap_or_default();
         let options = of_call.overlaid(&of_pair.clone().for_function(function));
         let describes_only = function == FunctionName::Pairs || cx.is_dry_run();
-        let opener = |role| Opener { cx, role, options: &options, describes_only };
-        let mut sides = [source.open(opener(SOURCE)).await?, target.open(opener(TARGET)).await?];
+        let open = |role: Role, partner| {
+            [source, target][role].open(Opener {
+                cx,
+                role,
+                options: &options,
+                describes_only,
+                partner,
+            })
+        };
+        let mut sides = Side::open_both(&options, open).await?;
         if self.saved.is_some() {
             // The call's options may name columns that these tables lack. Their table pair's may not.
             Columns::pair_up(cx, &mut sides.clone(), &of_pair, Naming::Strict).await?;

@@ -122,6 +122,8 @@ choice!(WindowAdvance { OnPass = "pass", Always = "always" });
 choice!(Strategy { Auto = "auto", Pushdown = "pushdown", Stream = "stream" });
 choice!(FailOrSkip { Fail = "fail", Skip = "skip" });
 choice!(OnFail { Report = "report", Raise = "error" });
+choice!(QuotingName { Standard = "standard", Backslash = "backslash", None = "none", Copy = "copy" });
+choice!(BinaryFormatName { Hex = "hex", Base64 = "base64" });
 choice!(MetricName {
     RowCount = "row_count",
     Sum = "sum",

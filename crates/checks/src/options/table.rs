@@ -49,12 +49,15 @@ options! {
     MASK_COLUMNS = "mask_columns": Names, Sides, "Compare these columns, but show them as ***";
     MIN_ROWS = "min_rows": Count<0>, Only(&[F::Reconcile, F::Metric, F::Content, F::Keys, F::Columns, F::Profile, F::Rules, F::All]), "Fail when the source has fewer rows than this";
     SEPARATOR = "separator": Text, Sides, "A text file's separator";
-    ENCODING = "encoding": Text, Sides, "A text file's encoding";
+    ENCODING = "encoding": Text, Sides, "A text file's encoding. Default: that of its byte-order mark, else UTF-8";
     HEADER_ROW = "header_row": Count<0>, Sides, "The line of a file that holds the header, or 0 if there is none";
-    SHEET = "sheet": Text, Sides, "A workbook's sheet, by name or number";
+    SHEET = "sheet": Text, Sides, "A workbook's sheet, by name or number, or the key of the rows in JSON";
     DATE_FORMAT = "date_format": List, Sides, "How a file writes dates: 'dd/MM/yyyy', or 'column = MM/dd/yyyy'";
     DECIMAL_MARK = "decimal_mark": List, Sides, "A file's decimal mark: '.' or ',', or 'column = ,'";
     NULL_TEXT = "null_text": List, Sides, "The texts that stand for NULL in a text file";
+    QUOTING = "quoting": QuotingName, Sides, "How a text file quotes its cells: standard, backslash, none or copy";
+    FOOTER_ROWS = "footer_rows": Count<0>, Sides, "How many lines at the end of a file are not data";
+    BINARY_FORMAT = "binary_format": BinaryFormatName, Sides, "How a text file writes bytes: hex or base64";
     OPERATOR = "operator": Operator, OF_VERDICTS, "Pass when 'difference operator threshold'. Default: <=";
     THRESHOLD = "threshold": Number, OF_VERDICTS, "The difference to measure against. Default: 0";
     DIFFERENCE_TYPE = "difference_type": DifferenceType, OF_VERDICTS, "Whether the threshold is absolute, or a percent of the source";

@@ -6,6 +6,7 @@ mod nesting;
 mod part;
 mod pinned;
 mod resolve;
+mod text_files;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ pub use self::errors::in_role;
 pub use self::local::keep_rows;
 pub use self::part::{LocalWindow, Part, WindowFilter};
 pub use self::pinned::{PinnedPart, PinnedSide, Reach, RowRequest, cells_of};
-pub use self::resolve::{Opener, label_of};
+pub use self::resolve::{Opener, label_of, text_options};
 use crate::note::Note;
 use crate::text::quoted_list;
 

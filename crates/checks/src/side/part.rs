@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use concord_canon::{ColumnType, Role, Value, Zone};
+use concord_canon::{ColumnType, Kind, Role, Value, Zone};
 use concord_connectors::{Column, TableInfo};
 use concord_dialects::user_sql;
 use concord_error::Result;
-use concord_federation::files::FileTable;
+use concord_federation::files::{EpochUnit, FileTable};
 use concord_federation::{Condition, LocalProvider, Output, Provider, RemoteQuery, Source};
 
 use super::local::{Local, LocalExpr};
@@ -107,6 +107,21 @@ impl Part {
     /// Has a remote column read as another type, which its dialect must be able to give.
     pub fn retype(&mut self, index: usize, ty: ColumnType) {
         self.columns[index].0.ty = ty;
+    }
+
+    /// SQL that reads the counts since 1970 in a remote column of times, if it can hold any.
+    pub fn epoch_as_timestamp(&self, index: usize, unit: EpochUnit) -> Option<String> {
+        let (column, Origin::Sql(sql)) = &self.columns[index] else { return None };
+        let dialect = &self.remote()?.dialect;
+        let holds_times = matches!(column.ty.kind, Kind::Date | Kind::Timestamp { .. });
+        holds_times.then(|| dialect.epoch_as_timestamp(sql, unit.micros()))?
+    }
+
+    /// Has the counts in such a column read as times.
+    pub fn read_epochs(&mut self, index: usize, unit: EpochUnit) {
+        if let Some(sql) = self.epoch_as_timestamp(index, unit) {
+            self.columns[index].1 = Origin::Sql(sql);
+        }
     }
 
     pub(super) fn reorder(&mut self, order: &[usize]) {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use concord_canon::{Form, Kind, PerSide, Role, SOURCE, TARGET};
+use concord_canon::{Form, Kind, PerSide, Role};
 use concord_connectors::TableInfo;
 use concord_error::{Result, error};
 use concord_federation::adapter::Opening;
-use concord_federation::files::{self, TextOptions};
+use concord_federation::files::{self, Partner, TextOptions};
 use concord_federation::names::{self, Pattern};
 use concord_federation::{LocalProvider, Provider, Source, from_datafusion};
 
@@ -25,7 +25,18 @@ const FILE_OPTIONS: &[OptionName] = &[
     DATE_FORMAT.name,
     DECIMAL_MARK.name,
     NULL_TEXT.name,
+    QUOTING.name,
+    FOOTER_ROWS.name,
+    BINARY_FORMAT.name,
 ];
+
+/// Those of a call's options that say how a text file is read.
+pub fn text_options(options: &Options) -> TextOptions {
+    TextOptions::new(|name| {
+        let option = FILE_OPTIONS.iter().find(|option| option.as_str() == name);
+        option.map(|option| options.written(*option).to_vec()).unwrap_or_default()
+    })
+}
 
 /// Opens the tables of one side.
 pub struct Opener<'a> {
@@ -34,24 +45,25 @@ pub struct Opener<'a> {
     pub options: &'a Options,
     /// Its rows are not going to be read, so a sample of a file or a collection will do.
     pub describes_only: bool,
+    /// What its text files are compared with.
+    pub partner: Partner,
 }
 
 impl Side {
     /// The two sides that a call names.
     pub async fn resolve_both(call: &Call) -> Result<PerSide<Self>> {
-        let resolve = async |role: Role| {
-            let opener = Opener::new(&call.cx, role, &call.options);
+        let resolve = |role: Role, partner| async move {
+            let opener = Opener { partner, ..Opener::new(&call.cx, role, &call.options) };
             let side = opener.named(&call.sides[role as usize]).await;
             side.map_err(|error| in_role(role, error))
         };
-        let (source, target) = futures::join!(resolve(SOURCE), resolve(TARGET));
-        Ok([source?, target?])
+        Self::open_both(&call.options, resolve).await
     }
 }
 
 impl<'a> Opener<'a> {
     pub fn new(cx: &'a Context, role: Role, options: &'a Options) -> Self {
-        Self { cx, role, options, describes_only: cx.is_dry_run() }
+        Self { cx, role, options, describes_only: cx.is_dry_run(), partner: Partner::Absent }
     }
 
     /// The side whose shards have these names or patterns.
@@ -92,10 +104,8 @@ impl<'a> Opener<'a> {
     }
 
     fn opening(&self) -> Opening {
-        let text = TextOptions::new(|name| {
-            let option = FILE_OPTIONS.iter().find(|option| option.as_str() == name);
-            option.map(|option| self.options.written(*option).to_vec()).unwrap_or_default()
-        });
+        let mut text = text_options(self.options);
+        text.partner = self.partner.clone();
         Opening { describes_only: self.describes_only, text }
     }
 

@@ -10,7 +10,10 @@ use arrow::datatypes::{Field, SchemaRef};
 use async_stream::try_stream;
 use concord_connectors::{Batches, TableEntry, TableInfo};
 use concord_error::{Result, error};
-pub use concord_files::{FileTable, Guess, KeyFilter, Subset, TextOptions, is_path, redact};
+pub use concord_files::{
+    BinaryFormat, Currencies, EpochUnit, FileTable, Guess, KeyFilter, Leftover, NULL_WORDS,
+    Partner, Quoting, ReadAs, Subset, TextOptions, is_path, redact,
+};
 use concord_files::{Found, Location};
 use datafusion::catalog::TableProvider;
 use datafusion::common::DFSchema;
@@ -82,7 +85,7 @@ async fn open_at(
     let mut files = Files::new(table, entry);
     // The catalog shows the types that a query will most likely get.
     if describes_only {
-        let schema = files.table.sql_schema().await?;
+        let schema = files.table.sql_schema();
         for (column, field) in files.info.columns.iter_mut().zip(schema.fields()) {
             let seen = concord_udfs::column_type(field);
             column.ty.kind = seen.kind;
@@ -147,7 +150,7 @@ impl Dataset for Files {
     }
 
     fn sql_schema(self: Arc<Self>) -> BoxFuture<'static, Result<SchemaRef>> {
-        Box::pin(async move { self.table.sql_schema().await })
+        Box::pin(std::future::ready(Ok(self.table.sql_schema())))
     }
 
     fn sql_offset(&self) -> usize {
@@ -170,7 +173,7 @@ impl Dataset for Files {
             let mut tests = Vec::<Vec<bool>>::new();
             for filter in &scan.filters {
                 if self.partitions_in(filter).is_some() {
-                    let schema = self.table.sql_schema().await?;
+                    let schema = self.table.sql_schema();
                     tests.extend(self.passing(filter, &schema));
                 }
             }

@@ -20,8 +20,51 @@ pub enum DateFormat {
     First(Order),
     /// A spreadsheet's count of days.
     Serial,
-    /// A count since 1970, with the nanoseconds in its unit.
-    Epoch(i128),
+    Epoch(EpochUnit),
+}
+
+/// The unit of a count since 1970.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EpochUnit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+}
+
+impl EpochUnit {
+    pub const ALL: [Self; 3] = [Self::Seconds, Self::Milliseconds, Self::Microseconds];
+
+    /// Its name in the option `date_format`.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Seconds => "epoch_seconds",
+            Self::Milliseconds => "epoch_milliseconds",
+            Self::Microseconds => "epoch_microseconds",
+        }
+    }
+
+    pub fn micros(self) -> u32 {
+        match self {
+            Self::Seconds => 1_000_000,
+            Self::Milliseconds => 1000,
+            Self::Microseconds => 1,
+        }
+    }
+
+    /// The unit in which a time of recent decades has this many digits.
+    pub(super) fn with_digits(digits: u32) -> Option<Self> {
+        match digits {
+            9..=10 => Some(Self::Seconds),
+            12..=13 => Some(Self::Milliseconds),
+            15..=16 => Some(Self::Microseconds),
+            _ => None,
+        }
+    }
+
+    /// The standard spelling of a count in this unit.
+    pub fn read(self, text: &str) -> Option<String> {
+        DateFormat::Epoch(self).read(text, true)
+    }
 }
 
 /// English, German, French, Spanish, Italian, Portuguese and Dutch. Any start of three letters or
@@ -61,9 +104,9 @@ impl FromStr for DateFormat {
         }
         Ok(match (lower.as_str(), fields.as_str()) {
             ("excel", _) => Self::Serial,
-            ("epoch_seconds", _) => Self::Epoch(SECOND),
-            ("epoch_milliseconds", _) => Self::Epoch(1_000_000),
-            ("epoch_microseconds", _) => Self::Epoch(1000),
+            (word, _) if let Some(unit) = EpochUnit::ALL.into_iter().find(|u| u.word() == word) => {
+                Self::Epoch(unit)
+            }
             (_, "dmy") => Self::First(Order::Day),
             (_, "mdy") => Self::First(Order::Month),
             (_, "ymd") => Self::First(Order::Year),
@@ -215,6 +258,13 @@ pub fn clock(text: &str) -> Option<(i64, Option<i32>)> {
 }
 
 impl DateFormat {
+    pub fn epoch_unit(self) -> Option<EpochUnit> {
+        match self {
+            Self::Epoch(unit) => Some(unit),
+            _ => None,
+        }
+    }
+
     /// The standard spelling of a text that is not in it. With `is_given` the format is the user's.
     pub fn read(self, text: &str, is_given: bool) -> Option<String> {
         let order = if let Self::First(order) = self { order } else { Order::Year };
@@ -234,6 +284,7 @@ impl DateFormat {
                 (Stamp { nanos, has_offset: false }, nanos % DAY != 0)
             }
             Self::Epoch(unit) => {
+                let unit = i128::from(unit.micros()) * 1000;
                 let (whole, fraction) = text.trim().split_once('.').unwrap_or((text.trim(), ""));
                 let scale =
                     10_i128.checked_pow(fraction.len() as u32).filter(|own| unit % own == 0)?;

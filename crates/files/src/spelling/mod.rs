@@ -4,6 +4,7 @@
 //! table's other files, and the file's other columns. The values of the other side are never
 //! evidence, since a reading chosen to agree with them would hide a fault.
 
+mod binary;
 mod date;
 mod number;
 mod tally;
@@ -11,9 +12,10 @@ mod tally;
 use concord_canon::{Kind, calendar};
 use concord_error::{Result, error};
 
-pub use self::date::is_date;
+pub use self::binary::BinaryFormat;
 use self::date::{DateFormat, FIRST_SHORT_YEAR, Order};
-pub use self::number::{Mark, is_number};
+pub use self::date::{EpochUnit, is_date};
+pub use self::number::{Currencies, Mark, is_number};
 pub use self::tally::Tally;
 use crate::text::{Cell, Sort};
 
@@ -22,6 +24,21 @@ use crate::text::{Cell, Sort};
 pub struct Given {
     pub mark: Option<Mark>,
     pub dates: Option<DateFormat>,
+    pub binary: Option<BinaryFormat>,
+}
+
+/// What a check reads a column as.
+#[derive(Debug, Clone, Copy)]
+pub struct ReadAs {
+    pub kind: Kind,
+    /// Its partner has currency signs too, and not all are the same, so a number keeps its sign.
+    pub keeps_currency: bool,
+}
+
+impl From<Kind> for ReadAs {
+    fn from(kind: Kind) -> Self {
+        Self { kind, keeps_currency: false }
+    }
 }
 
 /// What all the columns of a file agree on.
@@ -49,10 +66,20 @@ impl Habits {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Spelling {
     AsItIs,
-    Number { mark: Mark, is_exact: bool },
-    Date { format: DateFormat, is_given: bool },
+    Number {
+        mark: Mark,
+        is_exact: bool,
+        keeps_currency: bool,
+    },
+    Date {
+        format: DateFormat,
+        is_given: bool,
+    },
     Time,
     Json,
+    /// With no format, a cell is its own bytes unless it is in the standard spelling.
+    Binary(Option<BinaryFormat>),
+    EscapedBytes,
 }
 
 impl Spelling {
@@ -63,15 +90,21 @@ impl Spelling {
             Self::Number { is_exact: true, .. } if cell.sort == Sort::Float => {
                 number::without_noise(text)
             }
-            Self::Number { mark, .. } if is_written => {
+            Self::Number { mark, keeps_currency, .. } if is_written => {
                 let is_plain =
                     |byte: u8| byte.is_ascii_digit() || (byte == b'.' && mark == Mark::Point);
                 if text.bytes().all(is_plain) {
                     return text;
                 }
                 out.clear();
-                let written = number::Written::split(text).and_then(|own| own.write(mark, out));
-                return if written.is_some() { out } else { text };
+                let Some(written) = number::Written::split(text) else { return text };
+                match (written.write(mark, out), written.currency.filter(|_| keeps_currency)) {
+                    (None, _) => return text,
+                    (Some(()), None) => return out,
+                    (Some(()), Some(sign)) => {
+                        concord_canon::number::parse(out).map(|amount| format!("{sign}{amount}"))
+                    }
+                }
             }
             Self::Date { format, is_given } if calendar::parse_timestamp(text).is_none() => {
                 format.read(text, is_given)
@@ -84,6 +117,8 @@ impl Spelling {
             Self::Json if cell.sort == Sort::String && !text.starts_with(['{', '[']) => {
                 serde_json::to_string(text).ok()
             }
+            Self::Binary(Some(format)) => format.read(text),
+            Self::EscapedBytes => binary::read_escaped(text),
             _ => None,
         };
         match respelled {
@@ -108,12 +143,14 @@ pub struct Clues<'a> {
 }
 
 impl Clues<'_> {
-    /// For reading the column as `kind`.
-    pub fn spelling(&self, kind: Kind) -> Result<Spelling> {
+    /// The spelling in which the column holds values of a kind.
+    pub fn spelling(&self, ReadAs { kind, keeps_currency }: ReadAs) -> Result<Spelling> {
         Ok(match kind {
-            _ if kind.is_number() => {
-                Spelling::Number { mark: self.mark(kind)?, is_exact: kind.is_exact_number() }
-            }
+            _ if kind.is_number() => Spelling::Number {
+                mark: self.mark(kind)?,
+                is_exact: kind.is_exact_number(),
+                keeps_currency,
+            },
             Kind::Date | Kind::Timestamp { .. } => match self.date_format()? {
                 _ if self.own.foreign_dates == 0 && self.own.dates == self.own.cells => {
                     Spelling::AsItIs
@@ -122,6 +159,10 @@ impl Clues<'_> {
             },
             Kind::Time { .. } => Spelling::Time,
             Kind::Json => Spelling::Json,
+            Kind::Binary { .. } => match self.given.binary {
+                None if self.total.escaped_bytes > 0 => Spelling::EscapedBytes,
+                format => Spelling::Binary(format),
+            },
             _ => Spelling::AsItIs,
         })
     }
@@ -185,26 +226,35 @@ impl Clues<'_> {
     pub fn notes(&self, spelling: Spelling) -> Vec<String> {
         let (own, mut notes) = (self.own, Vec::new());
         match spelling {
-            Spelling::Number { mark, .. } => {
+            Spelling::Number { mark, keeps_currency, .. } => {
                 if mark == Mark::Comma && (own.marks[1] > 0 || own.open_marks[1].is_some()) {
                     notes.push("read with a decimal comma".to_owned());
                 }
-                if own.is_dressed[mark as usize] {
+                if own.is_dressed[mark as usize] && !keeps_currency {
                     notes.push("read without thousands separators and currency signs".into());
                 }
             }
             Spelling::Date { format: DateFormat::Serial, .. } => {
                 notes.push("read as a spreadsheet's serial dates".into());
             }
-            Spelling::Date { format: DateFormat::First(order), .. } => {
+            Spelling::Date { format: DateFormat::First(order), is_given } => {
                 if own.open_order.is_some() || own.has_open_dots {
                     let first = if order == Order::Month { "month" } else { "day" };
                     notes.push(format!("dates read with the {first} first"));
+                }
+                let is_counts = !is_given && own.is_mostly(own.numbers);
+                if let (true, Some(unit)) = (is_counts, EpochUnit::with_digits(own.digits[0][0])) {
+                    let unit = unit.word();
+                    notes.push(format!("its numbers are times only with date_format => '{unit}'"));
                 }
                 if own.short_years > 0 {
                     let last = FIRST_SHORT_YEAR + 99;
                     notes.push(format!("two-digit years read as {FIRST_SHORT_YEAR} to {last}"));
                 }
+            }
+            Spelling::Binary(None) if own.cells > 0 && own.prefixed_bytes == 0 => {
+                notes
+                    .push("read as the bytes of its text, since binary_format is not given".into());
             }
             _ => {}
         }
@@ -217,9 +267,9 @@ impl Clues<'_> {
         let all = |count: u64| count == own.cells;
         if own.cells == 0 {
             Holds::Nothing
-        } else if all(own.booleans) {
+        } else if all(own.booleans) && own.strings == 0 {
             Holds::Booleans
-        } else if all(own.numbers) && own.codes == 0 {
+        } else if all(own.numbers) && own.codes == 0 && self.total.currencies.count() <= 1 {
             match self.mark(Kind::NUMERIC).map(|mark| mark as usize) {
                 Ok(mark) if own.marks[1 - mark] == 0 => Holds::Numbers(own.digits[mark]),
                 _ => Holds::Texts,

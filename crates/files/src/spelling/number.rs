@@ -1,5 +1,7 @@
 //! Numbers as people write them: `1.234,5`, `1 234,5`, `$1,234.50`, `(12)`, `12-`.
 
+use concord_canon::CURRENCY_SIGNS;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mark {
     Point,
@@ -8,9 +10,26 @@ pub enum Mark {
 
 pub const MARKS: [Mark; 2] = [Mark::Point, Mark::Comma];
 
-const CURRENCIES: [char; 6] = ['$', '€', '£', '¥', '₹', '₩'];
 const MINUS: [char; 2] = ['-', '\u{2212}'];
 const BETWEEN_THOUSANDS: [char; 8] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+
+/// The currency signs that a column has.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Currencies(u8);
+
+impl Currencies {
+    pub(super) fn add(&mut self, sign: char) {
+        self.0 |= CURRENCY_SIGNS.iter().position(|known| *known == sign).map_or(0, |at| 1 << at);
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn count(self) -> u32 {
+        self.0.count_ones()
+    }
+}
 
 /// A text that may be a number, with one decimal mark or the other.
 #[derive(Debug, Clone, Copy)]
@@ -19,6 +38,7 @@ pub struct Written<'a> {
     /// Digits and marks.
     pub body: &'a str,
     pub exponent: Option<i16>,
+    pub currency: Option<char>,
     /// It has more around it than a leading `-`.
     pub is_dressed: bool,
 }
@@ -28,10 +48,17 @@ impl<'a> Written<'a> {
         let unsigned = text.strip_prefix('-').unwrap_or(text);
         if unsigned.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.' || byte == b',') {
             let is_negative = unsigned.len() < text.len();
-            return Some(Self { is_negative, body: unsigned, exponent: None, is_dressed: false });
+            return Some(Self {
+                is_negative,
+                body: unsigned,
+                exponent: None,
+                currency: None,
+                is_dressed: false,
+            });
         }
         let (mut rest, mut signs, mut is_negative) = (text.trim(), 0, false);
         let bare = rest.strip_prefix(['-', '+']).unwrap_or(rest);
+        let mut currency = None;
         // A sign may stand inside the currency or outside it.
         for _ in 0..2 {
             let bracketed = rest.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
@@ -39,8 +66,11 @@ impl<'a> Written<'a> {
             if let Some(inner) = negated.or(rest.strip_prefix('+')) {
                 (rest, signs, is_negative) = (inner, signs + 1, negated.is_some());
             }
-            let priced = rest.strip_prefix(CURRENCIES).or(rest.strip_suffix(CURRENCIES));
-            rest = priced.map_or(rest, str::trim);
+            let priced = rest.strip_prefix(CURRENCY_SIGNS).or(rest.strip_suffix(CURRENCY_SIGNS));
+            if let (Some(amount), None) = (priced, currency) {
+                currency = rest.chars().find(|character| CURRENCY_SIGNS.contains(character));
+                rest = amount.trim();
+            }
         }
         let end = rest.find(|c: char| !c.is_ascii_digit() && !BETWEEN_THOUSANDS.contains(&c));
         let (body, tail) = rest.split_at(end.unwrap_or(rest.len()));
@@ -48,7 +78,13 @@ impl<'a> Written<'a> {
             "" => None,
             _ => Some(tail.strip_prefix(['e', 'E'])?.parse().ok()?),
         };
-        (signs <= 1).then_some(Self { is_negative, body, exponent, is_dressed: rest != bare })
+        (signs <= 1).then_some(Self {
+            is_negative,
+            body,
+            exponent,
+            currency,
+            is_dressed: rest != bare,
+        })
     }
 
     /// What stands before the mark and after it, if it is a number with that mark.

@@ -2,9 +2,9 @@
 
 use concord_canon::calendar::{self, DAY, Stamp};
 
-use super::Given;
 use super::date::{self, DateFormat, Order};
-use super::number::{self, MARKS, Mark};
+use super::number::{self, Currencies, MARKS, Mark};
+use super::{Given, binary};
 use crate::text::{Cell, Sort};
 
 #[derive(Debug, Clone, Default)]
@@ -14,9 +14,15 @@ pub struct Tally {
     pub booleans: u64,
     pub documents: u64,
     pub times: u64,
+    /// JSON's strings, which are no numbers, booleans or documents whatever they look like.
+    pub strings: u64,
+    /// Bytes such as `\x0a1b`, and such as `a\x00b`.
+    pub prefixed_bytes: u64,
+    pub escaped_bytes: u64,
 
     pub numbers: u64,
-    /// Numbers that would lose something by being read as one: `007`, `+49 170 123`, `12E3`.
+    /// Numbers that would lose something by being read as one: `007`, `+49 170 123`, `12E3`,
+    /// and any string of JSON.
     pub codes: u64,
     /// For each mark, the cells that are numbers with it alone.
     pub marks: [u64; 2],
@@ -26,6 +32,7 @@ pub struct Tally {
     pub digits: [[u32; 3]; 2],
     /// With each mark, whether any number has more than digits, that mark and a sign.
     pub is_dressed: [bool; 2],
+    pub currencies: Currencies,
 
     pub dates: u64,
     /// Those that are not in the standard spelling.
@@ -46,14 +53,24 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, cell: Cell<'_>, line: u64, given: Given) {
         self.cells += 1;
+        self.strings += u64::from(cell.sort == Sort::String);
         let denoised =
             if cell.sort == Sort::Float { number::without_noise(cell.text) } else { None };
         let text = denoised.as_deref().unwrap_or(cell.text);
         if self.add_number(text, cell.sort, line).is_some() {
             return;
         }
+        if binary::is_prefixed_hex(text) {
+            self.prefixed_bytes += 1;
+            return;
+        }
+        if memchr::memchr(b'\\', text.as_bytes()).is_some() {
+            self.escaped_bytes += u64::from(binary::read_escaped(text).is_some());
+        }
         match text.as_bytes() {
-            [b'{', .., b'}'] | [b'[', .., b']'] => self.documents += 1,
+            [b'{', .., b'}'] | [b'[', .., b']'] => {
+                self.documents += u64::from(cell.sort != Sort::String);
+            }
             [b'0'..=b'9', b':', ..] | [b'0'..=b'9', _, b':', ..] => {
                 self.times += u64::from(date::clock(text).is_some());
             }
@@ -78,6 +95,7 @@ impl Tally {
         let readings = [by_point, if same { by_point } else { written.parts(Mark::Comma) }];
         let (whole, fraction) = readings[0].or(readings[1])?;
         self.numbers += 1;
+        written.currency.into_iter().for_each(|sign| self.currencies.add(sign));
         match readings {
             [Some(_), None] => self.marks[0] += 1,
             [None, Some(_)] => self.marks[1] += 1,
@@ -92,7 +110,7 @@ impl Tally {
             || (is_whole
                 && written.exponent.is_some()
                 && !text.trim_start_matches('-').contains(['+', '-']));
-        self.codes += u64::from(is_code && sort.is_written());
+        self.codes += u64::from(sort == Sort::String || (is_code && sort.is_written()));
         let shift = i32::from(written.exponent.unwrap_or(0));
         for (index, (whole, fraction)) in
             readings.into_iter().enumerate().filter_map(|(index, parts)| Some((index, parts?)))
@@ -154,6 +172,9 @@ impl Tally {
             self.marks[index] += other.marks[index];
             self.orders[index] += other.orders[index];
         }
+        self.strings += other.strings;
+        self.escaped_bytes += other.escaped_bytes;
+        self.currencies = self.currencies.union(other.currencies);
         self.has_clock |= other.has_clock;
     }
 

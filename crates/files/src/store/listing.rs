@@ -9,6 +9,7 @@ use concord_error::{Error, Result, error};
 use glob::Pattern;
 use percent_encoding::percent_decode_str;
 
+use super::markers::is_marker;
 use super::{Location, Object, joined};
 use crate::format::{Named, named};
 use crate::{Stop, blocking};
@@ -232,12 +233,13 @@ impl Glob {
         fit(&self.0, &path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>())
     }
 
-    /// What is hidden is found only by a part of the glob that starts as it does.
+    /// A marker is found only by a part of the glob that starts as it does.
     fn hides(&self, path: &str) -> bool {
         let is_asked_for = |part: &str| {
-            self.0.iter().flatten().any(|own| is_hidden(own.as_str()) && own.matches(part))
+            let is_explicit = |pattern: &&Pattern| pattern.as_str().starts_with(['.', '_', '~']);
+            self.0.iter().flatten().filter(is_explicit).any(|pattern| pattern.matches(part))
         };
-        path.split('/').any(|part| is_hidden(part) && !is_asked_for(part))
+        path.split('/').any(|part| is_marker(part) && !is_asked_for(part))
     }
 }
 
@@ -251,13 +253,6 @@ fn fit(glob: &[Option<Pattern>], parts: &[&str]) -> Fit {
         }
         _ => Fit::No,
     }
-}
-
-/// Spark's markers and unfinished work, and the lock files of Office.
-pub(super) fn is_hidden(name: &str) -> bool {
-    (name.starts_with(['.', '_']) && !is_partition(name))
-        || name.starts_with("~$")
-        || name.ends_with("_$folder$")
 }
 
 /// An empty object with no extension is how some tools make a folder on S3.

@@ -1,6 +1,7 @@
 //! Where files are: a path on disk, or a key in an S3 bucket.
 
 mod listing;
+mod markers;
 mod object;
 mod s3;
 mod tables;

@@ -80,6 +80,11 @@ impl Object {
         format!("{} {} {version}", self.name.rsplit('/').next().unwrap_or_default(), self.size)
     }
 
+    /// Whether reading a small part of it is cheap.
+    pub fn is_local(&self) -> bool {
+        !matches!(self.place, Place::S3 { .. })
+    }
+
     pub fn add_context(&self, error: Error) -> Error {
         error.in_context(concord_error::Context::File(self.name.clone()))
     }

@@ -3,7 +3,8 @@
 use concord_error::{Error, Result, error};
 
 use super::Location;
-use super::listing::{Entry, is_hidden, is_partition};
+use super::listing::{Entry, is_partition};
+use super::markers::is_marker;
 use crate::format::{self, Named, named, stem};
 use crate::{Stop, TextOptions, blocking};
 
@@ -46,8 +47,9 @@ impl Location {
             return Ok(vec![(stem(&name).to_owned(), self.clone())]);
         }
         entries.retain(|(name, entry)| {
-            !is_hidden(name)
-                && (matches!(entry, Entry::Folder) || matches!(named(name), Named::Data(_)))
+            !is_marker(name)
+                && (matches!(entry, Entry::Folder)
+                    || matches!(named(name), Named::Data(_) | Named::OtherData))
         });
         let mut stems = std::collections::HashMap::<&str, usize>::new();
         entries.iter().for_each(|(name, _)| *stems.entry(stem(name)).or_default() += 1);

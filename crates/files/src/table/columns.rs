@@ -102,13 +102,20 @@ impl Union {
         }
         let is_empty: Vec<_> = parts.iter().map(|part| part.slots.is_empty()).collect();
         for part in parts.iter_mut() {
-            for (index, (name, _)) in part.member.partitions.iter().enumerate() {
+            for (index, (name, value)) in part.member.partitions.iter().enumerate() {
                 if !self.by_name.contains_key(&fold(name)) {
                     self.push(column(name, untyped()), None);
                 }
                 let position = self.by_name[&fold(name)][0];
                 part.slots.resize(self.columns.len(), Slot::Absent);
-                // A file that has the column itself knows its type.
+                let outer = &part.member.partitions[..index];
+                if outer.iter().any(|(other, known)| fold(other) == fold(name) && known != value) {
+                    let twice =
+                        error!(Ambiguous, "its folders give partition \"{name}\" two values");
+                    return Err(part.member.object.add_context(twice));
+                }
+                // A file that has the column itself knows its type, and is held to the folder's
+                // value when it is read.
                 if !matches!(part.slots[position], Slot::Stored(_)) {
                     part.slots[position] = Slot::Partition(index);
                 }
@@ -186,6 +193,15 @@ fn widen(
         _ if *types[0] == DataType::Null => kinds[1],
         _ if *types[1] == DataType::Null => kinds[0],
         [a, b] if a == b => a,
+        [Kind::Float { .. }, Kind::Float { .. }] => Kind::DOUBLE,
+        // pandas writes whole numbers as doubles where one is NULL. Neither type holds the other.
+        [a, b]
+            if a.is_number()
+                && b.is_number()
+                && kinds.iter().any(|kind| !kind.is_exact_number() || *kind == Kind::NUMERIC) =>
+        {
+            Kind::NUMERIC
+        }
         [Kind::Integer { signed: true, .. }, Kind::Integer { signed: true, .. }] => Kind::BIGINT,
         [a, b] if a.is_exact_number() && b.is_exact_number() => {
             let [a, b] = kinds.map(digits);
@@ -194,7 +210,6 @@ fn widen(
                 scale: Some(a.1.max(b.1)),
             }
         }
-        [Kind::Float { .. }, Kind::Float { .. }] => Kind::DOUBLE,
         [Kind::Binary { .. }, Kind::Binary { .. }] => Kind::Binary { length: None },
         [Kind::Time { digits: a }, Kind::Time { digits: b }] => Kind::Time { digits: a.max(b) },
         [Kind::Timestamp { digits: a, zoned }, Kind::Timestamp { digits: b, zoned: too }]
@@ -219,6 +234,7 @@ fn widen(
         _ if kind == kinds[0] => own.ty.native.clone(),
         _ if kind == kinds[1] => other.ty.native,
         Kind::Binary { .. } => "binary".into(),
+        Kind::NUMERIC => "numeric".into(),
         _ => "int64".into(),
     };
     let ty = ColumnType::new(kind, native);

@@ -1,6 +1,8 @@
 //! One or more files as a table.
 
 mod columns;
+mod headers;
+mod partitions;
 mod survey;
 
 use std::sync::Arc;
@@ -8,24 +10,25 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_stream::try_stream;
-use concord_canon::Kind;
 use concord_connectors::{Batches, Column};
 use concord_error::{Result, error};
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{OnceCell, mpsc};
+use tokio::sync::mpsc;
 
 use self::columns::{Slot, Union};
 pub use self::survey::Guess;
 use self::survey::Survey;
 use crate::format::{self, Content};
-use crate::spelling::Spelling;
+use crate::spelling::{Currencies, ReadAs, Spelling};
 use crate::text::{Cell, Reach, Sort};
-use crate::{KeyFilter, Member, Sink, Subset, TextOptions, blocking, counted};
+use crate::{KeyFilter, Member, Partner, Sink, Subset, TextOptions, blocking, counted};
 
 /// Files are opened this many at a time, since on S3 that is mostly waiting.
 const OPEN_AT_ONCE: usize = 8;
 const READ_AT_ONCE: usize = 3;
 const BATCHES_IN_FLIGHT: usize = 2;
+/// Enough for a whole segment of a text file, so that several are read side by side.
+const SEGMENT_BATCHES_IN_FLIGHT: usize = 16;
 const FILES_TO_DESCRIBE: usize = 4;
 const COUNTED_BATCH_ROWS: u64 = 8192;
 
@@ -33,7 +36,7 @@ const COUNTED_BATCH_ROWS: u64 = 8192;
 pub struct FileTable {
     files: Arc<Files>,
     /// What a check reads each column as. One with no partner is read as plain SQL reads it.
-    partners: Option<Vec<Option<Kind>>>,
+    partners: Option<Vec<Option<ReadAs>>>,
 }
 
 #[derive(Debug)]
@@ -48,7 +51,7 @@ struct Files {
     describes_only: bool,
     /// `parts` is all of them.
     is_whole: bool,
-    survey: OnceCell<Survey>,
+    survey: Survey,
 }
 
 #[derive(Debug)]
@@ -89,10 +92,18 @@ impl FileTable {
         if count > 1 {
             notes.insert(0, format!("read from {}", counted(count as u64, "file")));
         }
-        let (is_whole, survey) = (parts.len() == count, OnceCell::new());
-        let files =
+        let is_whole = parts.len() == count;
+        let survey = Survey::default();
+        let mut files =
             Files { parts, columns, fields, options, notes, describes_only, is_whole, survey };
-        Ok(Self { files: Arc::new(files), partners: None })
+        files.survey = files.take_survey()?;
+        let table = Self { files: Arc::new(files), partners: None };
+        match table.leftovers().into_iter().next() {
+            Some(leftover) if table.files.options.partner != Partner::Pending => {
+                Err(leftover.refusal)
+            }
+            _ => Ok(table),
+        }
     }
 
     /// As checks see them: those of a text file and of partitions have no type.
@@ -100,7 +111,7 @@ impl FileTable {
         &self.files.columns
     }
 
-    /// Of text files, it is known once they have been surveyed.
+    /// The number of rows, unless the table is only to be described.
     pub fn rows(&self) -> Option<u64> {
         let rows = self.files.parts.iter().map(|part| part.rows(self.files.describes_only));
         rows.sum::<Option<u64>>().filter(|_| self.files.is_whole)
@@ -114,31 +125,33 @@ impl FileTable {
         notes
     }
 
-    /// As plain SQL sees them. For text files this reads every row.
-    pub async fn sql_schema(&self) -> Result<SchemaRef> {
-        let survey = self.files.surveyed().await?;
+    /// The columns as plain SQL sees them.
+    pub fn sql_schema(&self) -> SchemaRef {
+        let survey = &self.files.survey;
         let field = |(index, declared): (usize, &Option<Field>)| {
             let column = &self.files.columns[index];
             let ty = survey.types[index].as_ref().unwrap_or(&column.ty);
             declared.clone().unwrap_or_else(|| concord_udfs::field(&column.name, ty, true))
         };
-        Ok(Arc::new(Schema::new(
-            self.files.fields.iter().enumerate().map(field).collect::<Vec<_>>(),
-        )))
+        Arc::new(Schema::new(self.files.fields.iter().enumerate().map(field).collect::<Vec<_>>()))
     }
 
     /// What a column with no type holds, for when its partner has none either.
-    pub async fn guess(&self, column: usize) -> Result<Guess> {
-        Ok(self.files.guess(self.files.surveyed().await?, column))
+    pub fn guess(&self, column: usize) -> Guess {
+        self.files.guess(&self.files.survey, column)
+    }
+
+    /// The currency signs among the numbers of a column with no type.
+    pub fn currencies(&self, column: usize) -> Currencies {
+        self.files.survey.totals[column].currencies
     }
 
     /// The same files, with the cells of each of these columns spelled for that kind. A column whose
     /// spelling is in doubt is an error only when it is scanned.
-    pub async fn read_as(&self, kinds: &[(usize, Kind)]) -> Result<Self> {
-        self.files.surveyed().await?;
+    pub fn read_as(&self, kinds: &[(usize, ReadAs)]) -> Self {
         let mut partners = vec![None; self.columns().len()];
         kinds.iter().for_each(|(column, kind)| partners[*column] = Some(*kind));
-        Ok(Self { files: Arc::clone(&self.files), partners: Some(partners) })
+        Self { files: Arc::clone(&self.files), partners: Some(partners) }
     }
 
     /// Whether each file has one value for the column, from its folders.
@@ -176,21 +189,27 @@ impl FileTable {
         subset: Subset,
         is_wanted: impl Fn(usize) -> bool,
     ) -> Batches<'static> {
-        let wanted: Vec<_> = (0..self.files.parts.len()).filter(|part| is_wanted(*part)).collect();
+        let parts = self.files.parts.iter().enumerate().filter(|(index, _)| is_wanted(*index));
+        let wanted: Vec<_> = parts
+            .flat_map(|(index, part)| (0..part.segments()).map(move |segment| (index, segment)))
+            .collect();
         let (table, columns) = (Arc::new(self.clone()), Arc::new(columns));
-        let start = move |index: usize| {
+        let start = move |(index, segment): (usize, usize)| {
             let (table, columns) = (Arc::clone(&table), Arc::clone(&columns));
             // Files of one row group each are dealt out in turn.
             let share = subset.share.map(|(own, of)| ((own + index) % of, of));
             let subset = Subset { share, ..subset.clone() };
-            let (sender, mut receiver) = mpsc::channel(BATCHES_IN_FLIGHT);
+            let (sender, mut receiver) = mpsc::channel(match table.files.parts[index].segments() {
+                1 => BATCHES_IN_FLIGHT,
+                _ => SEGMENT_BATCHES_IN_FLIGHT,
+            });
             let reading = blocking(move |_| {
                 let unread = |_| error!(Canceled, "nobody is reading the result");
                 let mut sink =
                     |arrays, rows| sender.blocking_send(batch(arrays, rows)?).map_err(unread);
                 let part = &table.files.parts[index];
                 table
-                    .read(part, &columns, subset, &mut sink)
+                    .read(part, segment, &columns, subset, &mut sink)
                     .map_err(|error| part.member.object.add_context(error))
             });
             let batches: Batches<'static> = Box::pin(try_stream! {
@@ -208,13 +227,13 @@ impl FileTable {
     fn spelling(&self, part: &Part, position: usize) -> Result<(usize, Spelling)> {
         let (files, width) = (&self.files, self.columns().len());
         let column = position % width;
-        let own = || Some(files.survey.get()?.types[column].as_ref()?.kind);
+        let own = || Some(ReadAs::from(files.survey.types[column].as_ref()?.kind));
         let kind = match &self.partners {
             _ if position >= width => own(),
             Some(partners) => partners[column].or_else(own),
             None => None,
         };
-        let clues = files.survey.get().and_then(|survey| files.clues(survey, part, column));
+        let clues = files.clues(&files.survey, part, column);
         let spelling = kind.zip(clues).map(|(kind, clues)| clues.spelling(kind)).transpose()?;
         Ok((column, spelling.unwrap_or(Spelling::AsItIs)))
     }
@@ -228,10 +247,19 @@ impl FileTable {
         Ok(part.partition(column).map(read))
     }
 
-    fn read(&self, part: &Part, positions: &[usize], subset: Subset, sink: Sink<'_>) -> Result<()> {
+    fn read(
+        &self,
+        part: &Part,
+        segment: usize,
+        positions: &[usize],
+        subset: Subset,
+        sink: Sink<'_>,
+    ) -> Result<()> {
         let (mut stored, mut constants) = (Vec::new(), Vec::new());
+        let mut repeated = Vec::new();
         for (place, position) in positions.iter().enumerate() {
             let (column, spelling) = self.spelling(part, *position)?;
+            repeated.extend(self.repeated_partition(part, column)?.map(|check| (place, check)));
             match part.slots[column] {
                 Slot::Stored(index) => stored.push((index, spelling)),
                 _ => {
@@ -251,15 +279,18 @@ impl FileTable {
                 };
                 arrays.insert(*place, array);
             }
+            repeated.iter().try_for_each(|(place, check)| check.verify(&arrays[*place]))?;
             sink(arrays, rows)
         };
         match (&part.content, part.rows(self.files.describes_only)) {
+            // The first segment counts for all.
+            (_, Some(_)) if stored.is_empty() && segment > 0 => Ok(()),
             (_, Some(rows)) if stored.is_empty() => {
                 (0..rows).step_by(COUNTED_BATCH_ROWS as usize).try_for_each(|done| {
                     complete(Vec::new(), (rows - done).min(COUNTED_BATCH_ROWS) as usize)
                 })
             }
-            (Content::Text(file), _) => file.read(&stored, &mut complete),
+            (Content::Text(file), _) => file.read(segment, &stored, &mut complete),
             (Content::Parquet(file), _) => {
                 let key_filter = subset.key_filter.and_then(|key_filter| {
                     match part.slots.get(key_filter.column)? {
@@ -278,10 +309,12 @@ impl Part {
     fn rows(&self, describes_only: bool) -> Option<u64> {
         match &self.content {
             Content::Parquet(file) => Some(file.rows),
-            Content::Text(file) => {
-                file.surveyed().filter(|_| !describes_only).map(|survey| survey.rows)
-            }
+            Content::Text(file) => (!describes_only).then_some(file.survey.rows),
         }
+    }
+
+    fn segments(&self) -> usize {
+        self.text().map_or(1, |file| file.segments())
     }
 
     fn partition(&self, column: usize) -> Option<&str> {

@@ -1,22 +1,19 @@
-//! One pass over a table's text files, and what follows from it.
-
-use std::sync::Arc;
+//! What follows from the passes over a table's text files.
 
 use concord_canon::{ColumnType, Form, Kind};
 use concord_error::Result;
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::columns::Slot;
-use super::{Files, OPEN_AT_ONCE, Part};
-use crate::spelling::{Clues, Given, Habits, Holds, Tally};
+use super::{Files, Part};
+use crate::counted;
+use crate::spelling::{Clues, Given, Habits, Holds, ReadAs, Tally};
 use crate::text::{Cell, Sort};
-use crate::{blocking, counted};
 
 /// Each has an item for every column.
 #[derive(Debug, Default)]
 pub struct Survey {
     given: Vec<Given>,
-    totals: Vec<Tally>,
+    pub totals: Vec<Tally>,
     /// Of the values that folders give.
     partitions: Vec<Tally>,
     /// What plain SQL sees, unless that is text or what the files declare.
@@ -34,27 +31,8 @@ pub enum Guess {
 }
 
 impl Files {
-    pub(super) async fn surveyed(self: &Arc<Self>) -> Result<&Survey> {
-        self.survey.get_or_try_init(|| Arc::clone(self).take_survey()).await
-    }
-
-    async fn take_survey(self: Arc<Self>) -> Result<Survey> {
-        let (texts, shared) = (
-            (0..self.parts.len()).filter(|at| self.parts[*at].text().is_some()),
-            Arc::clone(&self),
-        );
-        let texts: Vec<_> = texts.collect();
-        let pass = move |index: usize| {
-            let files = Arc::clone(&shared);
-            blocking(move |stop| {
-                let part = &files.parts[index];
-                let surveyed =
-                    part.text().map_or(Ok(()), |file| file.survey(files.describes_only, stop));
-                surveyed.map_err(|error| part.member.object.add_context(error))
-            })
-        };
-        stream::iter(texts).map(pass).buffered(OPEN_AT_ONCE).boxed().try_collect::<()>().await?;
-
+    /// Adds up what each file holds.
+    pub(super) fn take_survey(&self) -> Result<Survey> {
         let mut survey = Survey::default();
         for (index, column) in self.columns.iter().enumerate() {
             let (given, mut partitions) = (self.options.given(&column.name)?, Tally::default());
@@ -105,9 +83,7 @@ impl Files {
             given: survey.given[column],
             own,
             total: &survey.totals[column],
-            habits: file
-                .and_then(|file| file.surveyed())
-                .map_or(Habits::default(), |own| own.habits),
+            habits: file.map_or(Habits::default(), |file| file.survey.habits),
             has_semicolons: file.is_some_and(|file| file.has_semicolons),
         })
     }
@@ -134,18 +110,18 @@ impl Files {
                 }
             }
             _ if total.is_mostly(total.times) => Form::Time,
-            _ if total.is_mostly(total.booleans) => Form::Boolean,
+            _ if total.is_mostly(total.booleans) && total.strings == 0 => Form::Boolean,
             _ if total.is_mostly(total.documents) => Form::Json,
             _ => Form::Text,
         };
         let is_sure =
-            self.all_clues(survey, column).all(|clues| clues.spelling(form.kind()).is_ok());
+            self.all_clues(survey, column).all(|clues| clues.spelling(form.kind().into()).is_ok());
         if is_sure { Guess::Mostly(form) } else { Guess::Unsure(form) }
     }
 
     /// What the pass over the files showed.
     pub(super) fn remarks(&self) -> Vec<String> {
-        let surveys = self.parts.iter().filter_map(|part| part.text()?.surveyed());
+        let surveys = self.parts.iter().filter_map(|part| Some(&part.text()?.survey));
         let mut encodings: Vec<_> =
             surveys.clone().filter_map(|own| own.remarks.encoding).collect();
         encodings.sort_unstable();
@@ -160,8 +136,8 @@ impl Files {
     }
 
     /// One note for all the columns that it holds for.
-    pub(super) fn spelling_notes(&self, partners: &[Option<Kind>]) -> Vec<String> {
-        let Some(survey) = self.survey.get() else { return Vec::new() };
+    pub(super) fn spelling_notes(&self, partners: &[Option<ReadAs>]) -> Vec<String> {
+        let survey = &self.survey;
         let mut notes: Vec<(String, Vec<&str>)> = Vec::new();
         for (column, kind) in
             partners.iter().enumerate().filter_map(|(at, kind)| Some((at, (*kind)?)))
@@ -183,7 +159,7 @@ impl Files {
 impl Part {
     fn tally(&self, column: usize) -> Option<&Tally> {
         match self.slots[column] {
-            Slot::Stored(index) => self.text()?.surveyed()?.tallies.get(index),
+            Slot::Stored(index) => self.text()?.survey.tallies.get(index),
             _ => None,
         }
     }

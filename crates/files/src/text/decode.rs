@@ -1,62 +1,103 @@
-//! A window on a file's text, decompressed and in UTF-8, that knows its line.
+//! A window on a file's text, decompressed and in UTF-8, that knows its line and its offset.
 
 use std::io::Read;
 
 use concord_error::{Error, Result, error};
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+use memchr::{memchr2, memchr2_iter};
 
-use crate::format::plain_bytes;
+use crate::format::{head, is_compressed, plain_bytes};
 use crate::store::Cursor;
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// What a quote that is never closed can cost.
 const MAX_ROW_BYTES: usize = 64 << 20;
+const ENCODING_HINT: &str = "Give encoding, such as 'windows-1252', 'windows-1251' or 'utf-16le'. \
+                             For this file alone, write ?encoding=windows-1252 after its path.";
+
+/// The start of a line in a file that is plain UTF-8, from which reading can go on.
+#[derive(Debug, Clone, Copy)]
+pub struct Position {
+    pub offset: u64,
+    pub line: u64,
+}
 
 pub struct Decoded {
     /// The line on which [`Self::text`] starts.
     pub line: u64,
     /// Nothing follows [`Self::text`].
     pub is_last: bool,
+    /// Where [`Self::text`] starts in the file, if the file's bytes are that very text.
+    offset: Option<u64>,
     cursor: Cursor,
     input: Box<dyn Read>,
     undecoded: Vec<u8>,
-    /// `None` while there has been nothing but ASCII.
-    encoding: Option<&'static Encoding>,
-    /// For any encoding but UTF-8.
-    decoder: Option<Decoder>,
+    decoder: Decoder,
     window: String,
     start: usize,
     is_after_return: bool,
-    has_begun: bool,
     /// What is wrong at the end of the window. It is raised when the reader gets there.
     fault: Option<Error>,
 }
 
 impl Decoded {
+    /// Reads a file from its start: in the encoding of its byte-order mark, else in `encoding`,
+    /// else as UTF-8.
     pub fn new(cursor: Cursor, encoding: Option<&'static Encoding>) -> Result<Self> {
-        Ok(Self {
+        let magic = head(&mut cursor.clone()).map_err(|error| cursor.failure_or(error))?;
+        let assumed = encoding.unwrap_or(UTF_8);
+        let (actual, mark_bytes) = Encoding::for_bom(&magic).unwrap_or((assumed, 0));
+        let offset = (actual == UTF_8 && !is_compressed(&magic)).then_some(mark_bytes as u64);
+        let input = plain_bytes(cursor.clone())?;
+        let mut text = Self { offset, ..Self::over(cursor, input, assumed.new_decoder()) };
+        text.fill()?;
+        // UTF-16 that has no mark is valid UTF-8 too.
+        if encoding.is_none() && text.text().chars().take(2).any(|character| character == '\0') {
+            return Err(error!(InvalidData, "it is not UTF-8 text, since it starts with a NUL")
+                .with_hint(ENCODING_HINT));
+        }
+        Ok(text)
+    }
+
+    /// Reads on from a position that [`Self::position`] gave for the same file.
+    pub fn resume(cursor: &Cursor, Position { offset, line }: Position) -> Self {
+        let input = Box::new(cursor.at(offset));
+        let text = Self::over(cursor.clone(), input, UTF_8.new_decoder_without_bom_handling());
+        Self { line, offset: Some(offset), ..text }
+    }
+
+    fn over(cursor: Cursor, input: Box<dyn Read>, decoder: Decoder) -> Self {
+        Self {
             line: 1,
             is_last: false,
-            input: plain_bytes(cursor.clone())?,
+            offset: None,
             cursor,
+            input,
             undecoded: Vec::new(),
-            encoding,
-            decoder: None,
+            decoder,
             window: String::new(),
             start: 0,
             is_after_return: false,
-            has_begun: false,
             fault: None,
-        })
+        }
     }
 
     pub fn text(&self) -> &str {
         &self.window[self.start..]
     }
 
-    /// Unless it is UTF-8.
+    pub fn is_at_end(&self) -> bool {
+        self.is_last && self.start == self.window.len()
+    }
+
+    /// Where [`Self::text`] starts. `None` in a file that is compressed or is not in UTF-8.
+    pub fn position(&self) -> Option<Position> {
+        self.offset.map(|offset| Position { offset, line: self.line })
+    }
+
+    /// The name of the encoding, unless it is UTF-8.
     pub fn encoding(&self) -> Option<&'static str> {
-        self.encoding.filter(|encoding| *encoding != UTF_8).map(Encoding::name)
+        Some(self.decoder.encoding()).filter(|encoding| *encoding != UTF_8).map(Encoding::name)
     }
 
     pub fn consume(&mut self, bytes: usize) {
@@ -64,22 +105,27 @@ impl Decoded {
         self.line += line_ends(passed, self.is_after_return);
         self.is_after_return = passed.last().map_or(self.is_after_return, |last| *last == b'\r');
         self.start += bytes;
+        self.offset = self.offset.map(|offset| offset + bytes as u64);
     }
 
     /// Moves on to the start of a line, or to the end of the file.
     pub fn skip_to_line(&mut self, line: u64) -> Result<()> {
-        while self.line < line {
-            let text = self.text();
-            match text.find(['\r', '\n']).filter(|end| self.is_last || end + 1 < text.len()) {
-                Some(end) => self.consume(end + 1 + usize::from(text[end..].starts_with("\r\n"))),
-                None if self.is_last => {
-                    self.consume(text.len());
-                    break;
-                }
-                None => self.fill()?,
-            }
+        while self.line < line && !self.is_at_end() {
+            let length = self.line_length()?;
+            self.consume(length);
         }
         Ok(())
+    }
+
+    /// Brings the next line into the window, and gives its length with its line end.
+    pub fn line_length(&mut self) -> Result<usize> {
+        loop {
+            let length = first_line_length(self.text());
+            if self.is_last || length < self.text().len() {
+                return Ok(length);
+            }
+            self.fill()?;
+        }
     }
 
     /// An error at this many bytes into [`Self::text`].
@@ -102,18 +148,20 @@ impl Decoded {
         }
         // A long row is parsed again after each fill, so the window doubles.
         let wanted = self.window.len().max(CHUNK_BYTES);
+        self.undecoded.clear();
         let read = (&mut self.input).take(wanted as u64).read_to_end(&mut self.undecoded);
         let is_end = read.as_ref().is_ok_and(|bytes| *bytes < wanted);
-        if !std::mem::replace(&mut self.has_begun, true) {
-            self.begin()?;
-        }
-        let is_valid = self.decode(is_end);
+        let room = self.decoder.max_utf8_buffer_length_without_replacement(self.undecoded.len());
+        self.window.reserve(room.unwrap_or_default());
+        let (decoded, _) = self.decoder.decode_to_string_without_replacement(
+            &self.undecoded,
+            &mut self.window,
+            is_end,
+        );
         self.fault = match read {
-            _ if !is_valid => {
-                let name = self.encoding.unwrap_or(UTF_8).name();
-                Some(error!(InvalidData, "it is not valid {name}").with_hint(
-                    "If the file is not cut off or corrupt, give encoding, such as 'windows-1252'.",
-                ))
+            _ if decoded != DecoderResult::InputEmpty => {
+                let name = self.decoder.encoding().name();
+                Some(error!(InvalidData, "it is not valid {name}").with_hint(ENCODING_HINT))
             }
             Err(cause) => Some(error!(InvalidData, "the file is cut off or corrupt: {cause}")),
             Ok(_) => None,
@@ -121,78 +169,19 @@ impl Decoded {
         self.is_last = is_end && self.fault.is_none();
         Ok(())
     }
+}
 
-    /// A byte-order mark has the last word. Without one, UTF-16 shows by its zeros.
-    fn begin(&mut self) -> Result<()> {
-        let head = &self.undecoded[..self.undecoded.len().min(256)];
-        let zeros = |first: usize| head.iter().skip(first).step_by(2).filter(|b| **b == 0).count();
-        let is_mostly =
-            |side: usize| zeros(side) > head.len() / 8 && zeros(1 - side) * 4 < zeros(side);
-        let controls = head.iter().filter(|byte| matches!(**byte, 0 | 2..=8 | 0x0e..=0x19)).count();
-        let is_utf32 = head.starts_with(&[0xff, 0xfe, 0, 0]);
-        if let Some((encoding, length)) = Encoding::for_bom(head).filter(|_| !is_utf32) {
-            self.encoding = Some(encoding);
-            self.undecoded.drain(..length);
-        } else if self.encoding.is_none() && (is_mostly(0) || is_mostly(1)) {
-            self.encoding = Some(if is_mostly(1) { UTF_16LE } else { UTF_16BE });
-        } else if self.encoding.is_none() && controls > 2 + head.len() / 16 {
-            return Err(error!(
-                InvalidData,
-                "it is not Parquet, a workbook or text in a known encoding"
-            )
-            .with_hint("If it is text, give encoding."));
-        }
-        Ok(())
-    }
-
-    /// Moves all it can to the window, and says whether it met nothing invalid.
-    fn decode(&mut self, is_end: bool) -> bool {
-        if self.encoding.is_none_or(|encoding| encoding == UTF_8) {
-            let (valid, is_invalid) = match std::str::from_utf8(&self.undecoded) {
-                Ok(text) => (text, false),
-                Err(fault) => (
-                    self.undecoded.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
-                    is_end || fault.error_len().is_some(),
-                ),
-            };
-            if !is_invalid || self.encoding.is_some() || is_mostly_utf8(&self.undecoded) {
-                if self.encoding.is_none() && !valid.is_ascii() {
-                    self.encoding = Some(UTF_8);
-                }
-                let length = valid.len();
-                self.window.push_str(valid);
-                self.undecoded.drain(..length);
-                return !is_invalid;
-            }
-        }
-        let encoding = *self.encoding.get_or_insert(WINDOWS_1252);
-        let decoder =
-            self.decoder.get_or_insert_with(|| encoding.new_decoder_without_bom_handling());
-        let room = decoder.max_utf8_buffer_length_without_replacement(self.undecoded.len());
-        self.window.reserve(room.unwrap_or_default());
-        let (result, _) =
-            decoder.decode_to_string_without_replacement(&self.undecoded, &mut self.window, is_end);
-        self.undecoded.clear();
-        result == DecoderResult::InputEmpty
+/// The length of a text's first line, with its line end.
+pub fn first_line_length(text: &str) -> usize {
+    match memchr2(b'\r', b'\n', text.as_bytes()) {
+        Some(end) => end + 1 + usize::from(text[end..].starts_with("\r\n")),
+        None => text.len(),
     }
 }
 
-/// Text in a one-byte encoding is valid UTF-8 only by rare chance.
-fn is_mostly_utf8(bytes: &[u8]) -> bool {
-    let (mut valid, mut invalid) = (0, 0);
-    for chunk in bytes.utf8_chunks() {
-        valid += chunk.valid().chars().filter(|character| !character.is_ascii()).count();
-        invalid += usize::from(!chunk.invalid().is_empty());
-    }
-    valid * 10 >= invalid
-}
-
-/// Each of `\r\n`, `\n` and `\r` is one.
+/// Counts line ends. Each of `\r\n`, `\n` and `\r` is one.
 pub fn line_ends(bytes: &[u8], is_after_return: bool) -> u64 {
-    let Some(first) = bytes.first() else { return 0 };
-    let ends =
-        |(before, byte): (&u8, &u8)| (*byte == b'\r') | ((*byte == b'\n') & (*before != b'\r'));
-    let before = if is_after_return { b'\r' } else { 0 };
-    u64::from(ends((&before, first)))
-        + bytes.iter().zip(&bytes[1..]).filter(|pair| ends(*pair)).count() as u64
+    let follows_return = |at: usize| if at == 0 { is_after_return } else { bytes[at - 1] == b'\r' };
+    let ends = memchr2_iter(b'\r', b'\n', bytes);
+    ends.filter(|at| bytes[*at] == b'\r' || !follows_return(*at)).count() as u64
 }

@@ -1,22 +1,24 @@
-//! CSV and its kin. The dialect is the one that gives the first rows the shape of a table.
+//! CSV and its kin. A file's dialect is the likeliest one that reads all of it.
+//!
+//! That first pass also notes where rows start, so that a later one can be split among threads.
 
-use std::cmp::Reverse;
-
-use concord_error::{Result, error};
+use concord_error::{Error, ErrorKind, Result, error};
 use encoding_rs::Encoding;
+use memchr::{memchr, memmem};
 
-use super::decode::{Decoded, line_ends};
-use super::dialect::{Dialect, Halt, Quoting};
-use super::header::{self, Layout, SAMPLE_ROWS};
-use super::row::{Row, Sort};
-use super::{Remarks, Rows, TextFile, Visit};
-use crate::TextOptions;
-use crate::spelling::is_number;
+use super::decode::{Decoded, Position};
+use super::detect::{Head, Trial};
+use super::dialect::{COPY_NULL, Dialect, Halt, Quoting};
+use super::header::HeaderOrigin;
+use super::layout::{Grid, Layout};
+use super::row::Row;
+use super::{Reach, Remarks, Rows, Surveyor, TextFile, Visit, untyped_with_null};
 use crate::store::Object;
+use crate::{Partner, Stop, TextOptions};
 
-/// The last is Hive's.
-const SEPARATORS: [&str; 5] = [",", ";", "\t", "|", "\u{1}"];
-const SAMPLE_BYTES: usize = 2 << 20;
+const SEGMENT_BYTES: u64 = 2 << 20;
+/// A longer run of odd lines at the end of a file is not offered as a footer.
+const MAX_FOOTER_ROWS: u64 = 50;
 
 #[derive(Debug)]
 struct Delimited {
@@ -24,177 +26,320 @@ struct Delimited {
     encoding: Option<&'static Encoding>,
     dialect: Dialect,
     layout: Layout,
+    /// Where each segment but the first starts.
+    segments: Vec<Position>,
 }
 
-/// The first rows, as one dialect splits them.
-struct Trial {
-    dialect: Dialect,
-    rows: Vec<Row>,
-    header: usize,
-    /// The rows that are not blank and are no row of this table.
-    misfits: usize,
+/// What a pass finds out besides the rows.
+#[derive(Default)]
+struct Observations {
+    remarks: Remarks,
+    segments: Vec<Position>,
+    has_quoted_cells: bool,
+    has_backslashes: bool,
+    has_copy_nulls: bool,
+    /// The pass ended at text that follows a closing quote.
     has_stray_quote: bool,
 }
 
+/// A file that is being opened.
+struct Opener<'a> {
+    object: &'a Object,
+    head: Head<'a>,
+    reach: Reach,
+    stop: &'a Stop,
+}
+
 impl TextFile {
-    pub fn of_delimited(object: Object, is_tabbed: bool, options: &TextOptions) -> Result<Self> {
-        let (encoding, header_row) = (options.encoding()?, options.header_row()?);
-        let mut text = Decoded::new(object.peek(), encoding)?;
-        text.fill()?;
-        // Excel's way to name the separator.
-        let first_line = text.text().split(['\r', '\n']).next().unwrap_or_default();
-        let declared = first_line.trim_matches('"').strip_prefix("sep=");
-        let declared = declared.filter(|one| one.chars().count() == 1).map(str::to_owned);
-        text.skip_to_line(header_row.unwrap_or(1).max(1 + u64::from(declared.is_some())))?;
-        while !text.is_last
-            && text.text().len() < SAMPLE_BYTES
-            && line_ends(text.text().as_bytes(), false) < SAMPLE_ROWS as u64
-        {
-            text.fill()?;
-        }
-        let trial = match options.separator()?.or(declared.as_deref()) {
-            Some(separator) => Trial::best(&text, separator, header_row),
-            None => detect(&text, is_tabbed, header_row)?,
+    /// With `is_tabbed`, its name says that it has tabs.
+    pub fn from_delimited(
+        object: &Object,
+        is_tabbed: bool,
+        options: &TextOptions,
+        reach: Reach,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let end_line = Layout::end_line(options, || last_line(object, options, stop))?;
+        let open = |options: &TextOptions| {
+            let head = Head::read(object, is_tabbed, end_line, options)?;
+            if head.text().starts_with("{\"") && options.quoting().is_none() {
+                return Err(error!(InvalidData, "it holds JSON, and is named as delimited text")
+                    .with_hint("Call it .jsonl. If its cells hold JSON, give quoting."));
+            }
+            Opener { object, head, reach, stop }.open()
         };
-        let Trial { dialect, rows, header, .. } = trial;
-        let mut layout = Layout::new(&rows, header, options, "line")?;
-        layout.has_even_rows = true;
-        let separator = format!("separator {:?}", dialect.separator);
-        let usual = if is_tabbed { "\t" } else { "," };
-        let mut notes = layout.notes.clone();
-        notes.extend(
-            [
-                (dialect.separator != usual && layout.names.len() > 1, separator.as_str()),
-                (dialect.is_padded, "a space after each separator"),
-                (dialect.quoting == Quoting::Backslash, "a backslash before each inner quote"),
-                (dialect.quoting == Quoting::Never, "quotes as plain characters"),
-            ]
-            .iter()
-            .filter(|(holds, _)| *holds)
-            .map(|(_, what)| format!("read with {what}")),
-        );
-        let (names, has_semicolons) = (layout.names.clone(), dialect.separator == ";");
-        let file = Self::new(names, Delimited { object, encoding, dialect, layout }, options);
-        Ok(Self { notes, has_semicolons, ..file })
-    }
-}
-
-fn detect(text: &Decoded, is_tabbed: bool, header_row: Option<u64>) -> Result<Trial> {
-    let present = SEPARATORS.into_iter().filter(|separator| text.text().contains(separator));
-    let mut trials: Vec<_> = present.map(|own| Trial::best(text, own, header_row)).collect();
-    trials.retain(|trial| trial.width() > 1 && (trial.header == 0 || trial.is_mostly_table()));
-    let rank = |trial: &Trial| {
-        let is_named = is_tabbed && trial.dialect.separator == "\t";
-        (Reverse(is_named), trial.misfits, Reverse(trial.width()))
-    };
-    trials.sort_by_key(rank);
-    if let [first, second, ..] = &trials[..]
-        && rank(first) == rank(second)
-    {
-        let [first, second] = [first, second].map(|trial| &trial.dialect.separator);
-        return Err(error!(Ambiguous, "both {first:?} and {second:?} could be its separator")
-            .with_hint("Give separator."));
-    }
-    // In one column of numbers, a comma is no separator.
-    let one_column = || {
-        let whole = Trial::best(text, ";", header_row);
-        let mut values = whole.rows.iter().skip(whole.header + 1).map(|row| row.text(0));
-        let has_commas = values.clone().any(|value| value.contains(','));
-        match has_commas && values.all(|value| !value.contains(',') || is_number(value)) {
-            true if !is_tabbed => whole,
-            _ => Trial::best(text, if is_tabbed { "\t" } else { "," }, header_row),
+        let opened = open(options);
+        if options.quoting() != Some(Quoting::Copy) || options.header_row().is_some() {
+            return opened;
         }
-    };
-    Ok(trials.into_iter().next().unwrap_or_else(one_column))
-}
-
-impl Trial {
-    /// Leaves the usual quoting only for one that mends a fault.
-    fn best(text: &Decoded, separator: &str, header_row: Option<u64>) -> Self {
-        let with = |quoting, is_padded| {
-            Self::new(text, Dialect { separator: separator.into(), quoting, is_padded }, header_row)
-        };
-        let plain = with(Quoting::Doubled, false);
-        let is_padded = plain.rows.get(plain.header).is_some_and(|header| {
-            header.width() > 1 && header.texts().skip(1).all(|name| name.starts_with(' '))
+        // `COPY` writes no header unless it is asked to.
+        let has_header = opened.as_ref().is_ok_and(|file| match options.partner {
+            Partner::Named(_) => file.header == HeaderOrigin::Partner,
+            _ => file.leftovers.is_empty(),
         });
-        let usual = if is_padded { with(Quoting::Doubled, true) } else { plain };
-        let others = [
-            (usual.misfits > 0 && text.text().contains("\\\"")).then_some(Quoting::Backslash),
-            (usual.has_stray_quote && separator == "\t").then_some(Quoting::Never),
-        ];
-        let others = others.into_iter().flatten().map(|quoting| with(quoting, is_padded));
-        others.fold(usual, |best, other| if other.misfits < best.misfits { other } else { best })
+        if has_header { opened } else { open(&options.without_header()) }
     }
+}
 
-    fn new(text: &Decoded, dialect: Dialect, header_row: Option<u64>) -> Self {
-        let (mut rest, mut line, mut rows) = (text.text(), text.line, Vec::new());
-        let (mut broken, mut has_stray_quote) = (0, false);
-        while !rest.is_empty() && rows.len() < SAMPLE_ROWS {
-            let mut row = Row::default();
-            row.start(line);
-            let length = match dialect.split(rest, text.is_last, &mut row) {
-                Ok(length) => length,
-                Err(Halt::NeedsMore) if !rows.is_empty() => break,
-                // It may be a title, and then it is never read.
-                Err(halt) => {
-                    has_stray_quote |= matches!(halt, Halt::TextAfterQuote(_));
-                    broken += 1;
-                    let end = rest.find(['\r', '\n']).unwrap_or(rest.len());
-                    row.start(line);
-                    row.push(&rest[..end], Sort::Text);
-                    rest.len().min(end + 1 + usize::from(rest[end..].starts_with("\r\n")))
-                }
-            };
-            line += line_ends(&rest.as_bytes()[..length], false);
-            rest = &rest[length..];
-            rows.push(row);
+/// The number of the last line that is not blank.
+fn last_line(object: &Object, options: &TextOptions, stop: &Stop) -> Result<u64> {
+    let mut text = Decoded::new(object.stream(1), options.encoding())?;
+    let mut last = 0;
+    while !text.is_at_end() {
+        stop.check()?;
+        let length = text.line_length()?;
+        if !is_blank(&text.text()[..length]) {
+            last = text.line;
         }
-        let header = if header_row.is_some() { 0 } else { header::find(&rows) };
-        let mut trial = Self { dialect, rows, header, misfits: 0, has_stray_quote };
-        let widths = trial.width()..=trial.rows.get(header).map_or(0, Row::width) + 1;
-        let is_misfit = |row: &&Row| row.filled() > 0 && !widths.contains(&row.width());
-        let has_surplus = |row: &&Row| row.is_filled(*widths.end() - 1);
-        trial.misfits =
-            broken + trial.rows.iter().filter(|r| is_misfit(r) || has_surplus(r)).count();
-        trial
+        text.consume(length);
+    }
+    Ok(last)
+}
+
+fn is_blank(line: &str) -> bool {
+    line.chars().all(|character| character.is_whitespace() || character == '\u{1a}')
+}
+
+/// Whether another dialect might not meet an error.
+fn is_about_content(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::InvalidData | ErrorKind::LimitExceeded)
+}
+
+impl Opener<'_> {
+    fn open(&self) -> Result<TextFile> {
+        let mut failure = None;
+        let mut chosen: Option<(Trial, TextFile)> = None;
+        for trial in self.head.candidates() {
+            if chosen.as_ref().is_some_and(|(first, _)| first.rank() != trial.rank()) {
+                break;
+            }
+            match (self.with_any_quoting(&trial), &chosen) {
+                (Ok(file), _) if trial.needs_numbers && !is_one_column_of_numbers(&file) => {}
+                (Ok(_), Some((first, _))) => {
+                    let [first, second] = [first, &trial].map(|trial| &trial.dialect.separator);
+                    let both = format!("both {first:?} and {second:?}");
+                    return Err(error!(Ambiguous, "{both} could be its separator")
+                        .with_hint("Give separator."));
+                }
+                (Ok(file), None) => chosen = Some((trial, file)),
+                (Err(error), _) if is_about_content(&error) => failure = failure.or(Some(error)),
+                (Err(error), _) => return Err(error),
+            }
+        }
+        let no_dialect = || error!(Internal, "no separator was tried");
+        chosen.map(|(_, file)| file).ok_or_else(|| failure.unwrap_or_else(no_dialect))
     }
 
-    /// Up to the header's last name.
-    fn width(&self) -> usize {
-        let Some(header) = self.rows.get(self.header) else { return 0 };
-        (0..header.width()).rfind(|index| header.is_filled(*index)).map_or(0, |last| last + 1)
+    /// Reads the file with a trial's separator, and with its quoting unless that fails.
+    fn with_any_quoting(&self, trial: &Trial) -> Result<TextFile> {
+        let mut seen = Observations::default();
+        let failure = match self.survey(trial, &mut seen) {
+            Err(error) if is_about_content(&error) => error,
+            other => return other,
+        };
+        for dialect in self.head.other_dialects(&trial.dialect, seen.has_stray_quote) {
+            match self.survey(&self.head.try_dialect(dialect), &mut Observations::default()) {
+                Err(error) if is_about_content(&error) => {}
+                other => return other,
+            }
+        }
+        Err(failure)
     }
 
-    /// Whether a header below the first line has a table under it.
-    fn is_mostly_table(&self) -> bool {
-        let below = self.rows[self.header + 1..].iter().filter(|row| row.filled() > 0);
-        below.clone().filter(|row| row.width() >= self.width()).count() * 2 >= below.count()
+    fn survey(&self, trial: &Trial, seen: &mut Observations) -> Result<TextFile> {
+        let Trial { dialect, rows, header, .. } = trial;
+        let options = self.head.options;
+        let grid = Grid::Lines(dialect.quoting);
+        let layout = Layout::new(rows, *header, self.head.end_line, grid, options)?;
+        let mut delimited = Delimited {
+            object: self.object.clone(),
+            encoding: options.encoding(),
+            dialect: dialect.clone(),
+            layout: layout.clone(),
+            segments: Vec::new(),
+        };
+        let mut surveyor = Surveyor::new(options, self.reach, self.stop);
+        delimited.pass(0, &mut |row| surveyor.add(row, |at| layout.name(at)), Some(seen))?;
+        // Each segment of a file on S3 would be a request for a larger block.
+        if self.object.is_local() && !self.reach.describes_only {
+            delimited.segments = std::mem::take(&mut seen.segments);
+        }
+        let survey = surveyor.finish(0, seen.remarks.clone());
+        let other_quoting = seen.other_quoting(dialect).filter(|_| options.quoting().is_none());
+        let is_like_copy = other_quoting == Some(Quoting::Copy) && seen.has_copy_nulls;
+        let copy_advice = (is_like_copy && !options.null_texts().iter().any(|t| t == COPY_NULL))
+            .then_some("\\N stands for NULL only with quoting => 'copy'");
+        let mut file = layout.into_file(survey, delimited, options).map_err(|mut error| {
+            if let (Some(hint), Some(advice)) = (&mut error.hint, copy_advice) {
+                *hint = format!("{hint} {advice}.");
+            }
+            error
+        })?;
+        file.notes.extend(self.notes(dialect, file.names.len()));
+        file.notes.extend(copy_advice.map(String::from));
+        if dialect.quoting == Quoting::Copy {
+            file.ty = untyped_with_null("text");
+        }
+        let has_semicolons = dialect.separator == ";";
+        Ok(TextFile { has_semicolons, has_quoting: true, other_quoting, ..file })
+    }
+
+    fn notes(&self, dialect: &Dialect, columns: usize) -> Vec<String> {
+        let separator = format!("separator {:?}", dialect.separator);
+        let is_unusual = dialect.separator != self.head.usual_separator && columns > 1;
+        let traits = [
+            (is_unusual, separator.as_str()),
+            (dialect.is_padded, "a space after each separator"),
+            (dialect.quoting == Quoting::Backslash, "a backslash before each inner quote"),
+            (dialect.quoting == Quoting::None, "quotes as plain characters"),
+        ];
+        let found = traits.iter().filter(|(holds, _)| *holds);
+        found.map(|(_, what)| format!("read with {what}")).collect()
+    }
+}
+
+fn is_one_column_of_numbers(file: &TextFile) -> bool {
+    matches!(&file.survey.tallies[..], [only] if only.numbers == only.cells)
+}
+
+impl Observations {
+    /// Takes in a row, whose text in the file is `raw`.
+    fn add(&mut self, row: &Row, raw: &[u8]) {
+        self.has_quoted_cells = self.has_quoted_cells || row.quoted() > 0;
+        if !self.has_copy_nulls && memchr(b'\\', raw).is_some() {
+            self.has_backslashes = true;
+            self.has_copy_nulls = memmem::find(raw, COPY_NULL.as_bytes()).is_some()
+                && row.texts().any(|text| text == COPY_NULL);
+        }
+    }
+
+    /// Starts a segment at the row that follows, if the last one is long enough.
+    fn offer_segment(&mut self, position: Position) {
+        if position.offset >= self.segments.last().map_or(0, |last| last.offset) + SEGMENT_BYTES {
+            self.segments.push(position);
+        }
+    }
+
+    /// The quoting that would give the file's backslashes or quotes another meaning.
+    fn other_quoting(&self, dialect: &Dialect) -> Option<Quoting> {
+        let has_tabs = dialect.separator == "\t";
+        match (self.has_backslashes, self.has_quoted_cells) {
+            (true, true) if !has_tabs => Some(Quoting::Backslash),
+            (true, _) => Some(Quoting::Copy),
+            (false, true) if has_tabs => Some(Quoting::None),
+            (false, _) => None,
+        }
     }
 }
 
 impl Rows for Delimited {
-    fn read(&self, visit: Visit<'_>) -> Result<Remarks> {
-        let mut text = Decoded::new(self.object.stream(1), self.encoding)?;
-        text.skip_to_line(self.layout.first_line)?;
-        let (mut body, mut row) = (self.layout.body(visit), Row::default());
-        while !(text.is_last && text.text().is_empty()) {
+    fn segments(&self) -> usize {
+        self.segments.len() + 1
+    }
+
+    fn read(&self, segment: usize, visit: Visit<'_>) -> Result<()> {
+        self.pass(segment, visit, None)
+    }
+}
+
+impl Delimited {
+    fn pass(
+        &self,
+        segment: usize,
+        visit: Visit<'_>,
+        mut seen: Option<&mut Observations>,
+    ) -> Result<()> {
+        let cursor = self.object.stream(1);
+        let mut text = match segment.checked_sub(1) {
+            Some(before) => Decoded::resume(&cursor, self.segments[before]),
+            None => Decoded::new(cursor, self.encoding)?,
+        };
+        text.skip_to_line(self.layout.lines.start)?;
+        let end_line = self.segments.get(segment).map_or(self.layout.lines.end, |next| next.line);
+        let mut body = self.layout.body(segment == 0);
+        let mut row = Row::default();
+        while !text.is_at_end() && text.line < end_line {
             row.start(text.line);
-            let (place, fault) = match self.dialect.split(text.text(), text.is_last, &mut row) {
-                Ok(length) => {
-                    text.consume(length);
-                    if body.take(&mut row)? { continue } else { break }
-                }
+            let length = match self.dialect.split(text.text(), text.is_last, &mut row) {
+                Ok(length) => length,
                 Err(Halt::NeedsMore) => {
                     text.fill()?;
                     continue;
                 }
-                Err(Halt::NeverClosed(place)) => (place, "a quote is never closed"),
-                Err(Halt::TextAfterQuote(place)) => (place, "text follows a closing quote"),
+                Err(Halt::NeverClosed(place)) => {
+                    return Err(self.bad_quote(text, place, "a quote is never closed"));
+                }
+                Err(Halt::TextAfterQuote(place)) => {
+                    seen.iter_mut().for_each(|seen| seen.has_stray_quote = true);
+                    return Err(self.bad_quote(text, place, "text follows a closing quote"));
+                }
             };
-            let fault = text.at(place, error!(InvalidData, "{fault}"));
-            return Err(fault.with_detail(format!("The row starts on line {}.", row.line)));
+            let raw = &text.text()[..length];
+            let blank_rows = body.blank_rows;
+            if !self.dialect.is_end_marker(raw) {
+                match body.take(&row, visit) {
+                    Ok(true) => {}
+                    Ok(false) => break,
+                    Err(error) if error.kind == ErrorKind::InvalidData && seen.is_some() => {
+                        return Err(self.offering_footer(text, error));
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            seen.iter_mut().for_each(|seen| seen.add(&row, raw.as_bytes()));
+            text.consume(length);
+            // What a blank row means may hang on the row after it, so no segment ends with one.
+            if let (Some(seen), Some(position)) = (&mut seen, text.position())
+                && body.blank_rows <= blank_rows
+                && !text.is_at_end()
+            {
+                seen.offer_segment(position);
+            }
         }
-        Ok(Remarks { blank_rows: body.blank_rows, encoding: text.encoding() })
+        if let Some(seen) = seen {
+            seen.remarks = Remarks { blank_rows: body.blank_rows, encoding: text.encoding() };
+        }
+        Ok(())
+    }
+
+    /// The error for a fault at `place` in the row that `text` starts with.
+    fn bad_quote(&self, text: Decoded, place: usize, fault: &str) -> Error {
+        let error = text.at(place, error!(InvalidData, "{fault}"));
+        let error = error.with_detail(format!("The row starts on line {}.", text.line)).with_hint(
+            "If the file is whole, give quoting => 'none' where a quote is a plain character, or \
+             'copy' for the text of PostgreSQL's COPY and MySQL's INTO OUTFILE.",
+        );
+        self.offering_footer(text, error)
+    }
+
+    /// Gives the error about the row that `text` starts with the hint `footer_rows`, if no line from
+    /// there on is a row of the table.
+    fn offering_footer(&self, mut text: Decoded, error: Error) -> Error {
+        let first = text.line;
+        let mut footer_rows = 0;
+        let mut row = Row::default();
+        while !text.is_at_end() {
+            let Ok(length) = text.line_length() else { return error };
+            let line = &text.text()[..length];
+            if !is_blank(line) {
+                row.start(text.line);
+                let is_split = self.dialect.split(line, true, &mut row).is_ok();
+                let is_short = row.width() < self.layout.width();
+                // A row that is cut off within quotes has the cells of the table, or more.
+                let is_odd = if is_split { !self.layout.could_hold(&row) } else { is_short };
+                footer_rows = text.line - first + 1;
+                if !is_odd || footer_rows > MAX_FOOTER_ROWS {
+                    return error;
+                }
+            }
+            text.consume(length);
+        }
+        match first > self.layout.lines.start + 1 {
+            true => error.with_hint(format!(
+                "If the file is whole, and its data ends before line {first}, give \
+                 footer_rows => {footer_rows}."
+            )),
+            false => error,
+        }
     }
 }

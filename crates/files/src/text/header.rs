@@ -1,18 +1,185 @@
-//! Finds the header among the first rows of a CSV file or a sheet, and the table below it.
+//! Finds the header among the first rows of a CSV file or a sheet.
 //!
-//! Invariant: a row is passed over only if it is blank or above the header, and the notes say so.
+//! Invariant: a row above the header is passed over only if it is a plain title, or if the user or
+//! the other side's column names say where the header is. Any other is a [`Leftover`].
 
 use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash};
 
-use concord_error::{Error, Result, error};
+use concord_error::{Result, error};
 
-use super::Visit;
+use super::Leftover;
 use super::row::Row;
-use crate::TextOptions;
-use crate::spelling::{is_date, is_number};
+use crate::spelling::{Tally, is_date, is_number};
+use crate::{Partner, TextOptions, fold};
 
-pub const SAMPLE_ROWS: usize = 100;
+/// The most rows with values that are looked through for the header.
+const SAMPLE_ROWS: usize = 100;
+/// The same, where the other side's column names are known.
+const NAMED_SAMPLE_ROWS: usize = 5000;
 const MAX_ROWS_ABOVE: usize = 40;
+const MAX_TITLE_ROWS: usize = 3;
+/// What writers put for NULL. Such a cell says nothing of its row.
+pub const NULL_WORDS: [&str; 8] = ["\\N", "NULL", "null", "NA", "N/A", "n/a", "None", "nan"];
+
+/// The first rows of a file, with each run of blank rows as one.
+pub struct Sample {
+    pub rows: Vec<Row>,
+    rows_to_go: usize,
+}
+
+/// Where the header is in a [`Sample`].
+#[derive(Debug, Clone, Copy)]
+pub struct Header {
+    /// In a file that has none, the first row with a value.
+    pub at: usize,
+    pub origin: HeaderOrigin,
+}
+
+/// How it is known where a file's header is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HeaderOrigin {
+    /// `header_row` is 0.
+    Absent,
+    /// By `header_row`, or by the format.
+    Given,
+    /// It has the column names of the other side.
+    Partner,
+    /// By the looks of the rows.
+    Guessed,
+}
+
+impl Sample {
+    pub fn new(options: &TextOptions) -> Self {
+        let is_named = matches!(options.partner, Partner::Named(_));
+        Self {
+            rows: Vec::new(),
+            rows_to_go: if is_named { NAMED_SAMPLE_ROWS } else { SAMPLE_ROWS },
+        }
+    }
+
+    /// Says whether more rows are wanted.
+    pub fn add(&mut self, row: &Row) -> bool {
+        let is_blank = row.filled() == 0;
+        if !is_blank || self.rows.last().is_none_or(|last| last.filled() > 0) {
+            self.rows.push(row.clone());
+        }
+        self.rows_to_go -= usize::from(!is_blank);
+        self.rows_to_go > 0
+    }
+}
+
+impl Header {
+    /// `rows` start at `header_row`, if that is given.
+    pub fn locate(rows: &[Row], options: &TextOptions) -> Self {
+        let (at, origin) = match options.header_row() {
+            Some(0) => {
+                (rows.iter().position(|row| row.filled() > 0).unwrap_or(0), HeaderOrigin::Absent)
+            }
+            Some(_) => (0, HeaderOrigin::Given),
+            None => match find_by_names(rows, &options.partner) {
+                Some(at) => (at, HeaderOrigin::Partner),
+                None => (guess(&rows[..rows.len().min(SAMPLE_ROWS)]), HeaderOrigin::Guessed),
+            },
+        };
+        Self { at, origin }
+    }
+
+    /// Refuses data above the header, and gives what else there is no ground for passing over.
+    /// `noun` is what the file's lines are called.
+    pub fn rows_above(self, rows: &[Row], noun: &str) -> Result<Option<Leftover>> {
+        let Some(header) = rows.get(self.at) else { return Ok(None) };
+        let above: Vec<_> = rows[..self.at].iter().filter(|row| row.filled() > 0).collect();
+        let is_title = |row: &&Row| row.filled() == 1 && is_all_names(row);
+        if above.len() <= MAX_TITLE_ROWS && above.iter().all(is_title) {
+            return Ok(None);
+        }
+        let is_data = |row: &&&Row| match self.origin {
+            HeaderOrigin::Partner => is_like_the_table(row, &rows[self.at..]),
+            _ => row.texts().all(|text| look_as_name(text) == Look::Number),
+        };
+        let hint = format!(
+            "Give header_row => {} if the table starts there, or else the {noun} of its header, \
+             or 0 if it has none.",
+            header.line
+        );
+        if let Some(Row { line, .. }) = above.iter().find(is_data) {
+            let fault = "looks like data, but is above what looks like the header";
+            return Err(error!(Ambiguous, "{noun} {line} {fault}").with_hint(hint));
+        }
+        if self.origin == HeaderOrigin::Partner {
+            return Ok(None);
+        }
+        let mut content = DefaultHasher::new();
+        for row in above {
+            row.texts().take(row.filled_width()).collect::<Vec<_>>().hash(&mut content);
+        }
+        let refusal = error!(
+            Ambiguous,
+            "{noun} {} looks like the header, but there is more than a title above it", header.line
+        );
+        Ok(Some(Leftover::new(&content, refusal.with_hint(hint))))
+    }
+}
+
+/// The first row in which most cells are column names of the other side.
+fn find_by_names(rows: &[Row], partner: &Partner) -> Option<usize> {
+    let Partner::Named(names) = partner else { return None };
+    let names: HashSet<_> = names.iter().map(|name| fold(name)).collect();
+    rows.iter().position(|row| {
+        let cells: HashSet<_> = row.texts().map(|text| fold(text.trim())).collect();
+        let shared = cells.intersection(&names).count();
+        // One word may be a title.
+        shared * 2 > row.filled().min(names.len()) && shared >= names.len().min(2)
+    })
+}
+
+/// Whether a row could be one of `table`, which starts with its header.
+fn is_like_the_table(row: &Row, table: &[Row]) -> bool {
+    let likenesses = likenesses(row, &table[1..]);
+    let is_full = row.filled() * 2 > table[0].filled();
+    row.width() >= table[0].filled_width()
+        && !likenesses.contains(&false)
+        && (is_full || !likenesses.is_empty())
+}
+
+/// What the columns of numbers, dates and booleans say of the row that was taken for the header.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    /// It has words over them.
+    Header,
+    /// It has values like theirs.
+    Data,
+    /// It has both, or there is no such column.
+    Unclear,
+}
+
+impl Evidence {
+    /// `tallies` are of all the rows below `cells`.
+    pub fn weigh(cells: &[String], tallies: &[Tally], null_texts: &[String]) -> Self {
+        let is_alike = |(text, tally): (&String, &Tally)| {
+            let is_silent = text.trim().is_empty()
+                || is_year(text)
+                || NULL_WORDS.contains(&text.as_str())
+                || null_texts.contains(text);
+            match tally {
+                _ if is_silent => None,
+                _ if tally.is_mostly(tally.numbers) => Some(is_number(text)),
+                _ if tally.is_mostly(tally.dates) => Some(is_date(text)),
+                _ if tally.is_mostly(tally.booleans) => {
+                    Some(text.to_lowercase().parse::<bool>().is_ok())
+                }
+                _ => None,
+            }
+        };
+        let likenesses: Vec<_> = cells.iter().zip(tallies).filter_map(is_alike).collect();
+        match (likenesses.contains(&true), likenesses.contains(&false)) {
+            (false, true) => Self::Header,
+            (true, false) => Self::Data,
+            _ => Self::Unclear,
+        }
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Look {
@@ -29,34 +196,34 @@ fn look(text: &str) -> Look {
     }
 }
 
+fn is_year(text: &str) -> bool {
+    text.trim().parse::<u16>().is_ok_and(|year| (1900..2100).contains(&year))
+}
+
 /// A year is a fair name for a column.
 fn look_as_name(text: &str) -> Look {
-    let is_year = text.trim().parse::<u16>().is_ok_and(|year| (1900..2100).contains(&year));
-    if is_year { Look::Word } else { look(text) }
+    if is_year(text) { Look::Word } else { look(text) }
 }
 
 fn is_all_names(row: &Row) -> bool {
     row.texts().all(|text| look_as_name(text) == Look::Word)
 }
 
-/// For each column that is mostly numbers or mostly dates below row `at`, whether it is so there too.
-fn likenesses(rows: &[Row], at: usize) -> Vec<bool> {
+/// For each column that is mostly numbers or mostly dates in `below`, whether it is so in `row`.
+fn likenesses(row: &Row, below: &[Row]) -> Vec<bool> {
     let likeness = |column: usize| {
-        let below = rows[at + 1..].iter().filter(|row| row.is_filled(column));
+        let below = below.iter().filter(|row| row.is_filled(column));
         let looks: Vec<_> = below.take(20).map(|row| look(row.text(column))).collect();
         let is_usual =
-            |own: &Look| looks.iter().filter(|look| *look == own).count() * 2 > looks.len();
+            |wanted: &Look| looks.iter().filter(|look| *look == wanted).count() * 2 > looks.len();
         let usual = [Look::Number, Look::Date].into_iter().find(is_usual)?;
-        Some(look_as_name(rows[at].text(column)) == usual)
+        Some(look_as_name(row.text(column)) == usual)
     };
-    (0..rows[at].width())
-        .filter(|column| rows[at].is_filled(*column))
-        .filter_map(likeness)
-        .collect()
+    (0..row.width()).filter(|column| row.is_filled(*column)).filter_map(likeness).collect()
 }
 
 fn stands_over_values(rows: &[Row], at: usize) -> bool {
-    let likenesses = likenesses(rows, at);
+    let likenesses = likenesses(&rows[at], &rows[at + 1..]);
     !likenesses.is_empty() && !likenesses.contains(&true)
 }
 
@@ -80,8 +247,8 @@ fn spans_the_table(rows: &[Row], at: usize) -> bool {
         && !(is_comment(row) && row.width() != width.unwrap_or(0))
 }
 
-/// The position of the header.
-pub fn find(rows: &[Row]) -> usize {
+/// The position of the row that looks most like the header.
+fn guess(rows: &[Row]) -> usize {
     let filled: Vec<_> = (0..rows.len()).filter(|at| rows[*at].filled() > 0).collect();
     let Some(&first) = filled.first() else { return 0 };
     let mut candidates = filled.iter().copied().take(MAX_ROWS_ABOVE);
@@ -108,158 +275,4 @@ pub fn find(rows: &[Row]) -> usize {
     }
     // That row is data, so the header above it leaves some column without a name.
     (first..full).rev().max_by_key(|at| rows[*at].filled()).unwrap_or(first)
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Layout {
-    pub names: Vec<String>,
-    pub notes: Vec<String>,
-    /// Where the header is, or else the first row.
-    pub first_line: u64,
-    /// A row that is not as wide as the table is an error.
-    pub has_even_rows: bool,
-    has_header: bool,
-    /// Of the columns in a row. Those between them have neither a name nor a value.
-    positions: Vec<usize>,
-    /// Of the header, and of the rows: either may end in a separator.
-    widths: [usize; 2],
-    keeps_bare_rows: bool,
-    /// Every cell is in quotes, so they do not show that an empty one is meant.
-    quotes_all: bool,
-    /// What the file's lines are called.
-    noun: &'static str,
-}
-
-impl Layout {
-    pub fn new(rows: &[Row], at: usize, options: &TextOptions, noun: &'static str) -> Result<Self> {
-        let given = options.header_row()?;
-        let keeps_bare_rows = options.null_texts().iter().any(String::is_empty);
-        let mut layout =
-            Self { has_header: given != Some(0), keeps_bare_rows, noun, ..Self::default() };
-        let Some(header) = rows.get(at).filter(|header| header.filled() > 0 || given == Some(0))
-        else {
-            return match given {
-                Some(line @ 1..) if line > 1 || !rows.is_empty() => {
-                    Err(error!(InvalidArgument, "header_row is {line}, but that {noun} is empty"))
-                }
-                _ => Ok(layout),
-            };
-        };
-        layout.first_line = header.line;
-        let likenesses = likenesses(rows, at);
-        if given.is_none() && !likenesses.is_empty() && !likenesses.contains(&false) {
-            let line = header.line;
-            return Err(error!(Ambiguous, "{noun} {line} looks like data, not like a header")
-                .with_hint(format!(
-                    "Give header_row: {line} if it is the header, 0 if there is none."
-                )));
-        }
-        let is_numbers = |row: &&Row| {
-            row.filled() > 0 && row.texts().all(|text| look_as_name(text) == Look::Number)
-        };
-        if let Some(Row { line, .. }) =
-            rows[..at].iter().find(is_numbers).filter(|_| given.is_none())
-        {
-            let header = header.line;
-            return Err(error!(
-                Ambiguous,
-                "{noun} {line} looks like data, but is above what looks like the header"
-            )
-            .with_hint(format!("Give header_row: {header} if the table starts there.")));
-        }
-        let below = rows[at + 1..].iter().filter(|row| row.filled() > 0);
-        let mut known = HashSet::new();
-        for position in 0..header.width() {
-            let words: Vec<_> = header.text(position).split_whitespace().collect();
-            let name = match layout.has_header {
-                true if !words.is_empty() => words.join(" "),
-                true if below.clone().all(|row| row.text(position).is_empty()) => continue,
-                _ => format!("column_{}", position + 1),
-            };
-            if !known.insert(name.clone()) {
-                let twice = error!(InvalidData, "the header names column \"{name}\" twice");
-                return Err(layout.at(header, twice));
-            }
-            layout.names.push(name);
-            layout.positions.push(position);
-        }
-        layout.quotes_all = header.width() > 1
-            && below.clone().chain([header]).all(|row| row.quoted() == row.width());
-        let needed = layout.positions.last().map_or(0, |last| last + 1);
-        let width = below.clone().next().map_or(0, Row::width);
-        let is_even = below.clone().all(|row| row.width() == width && row.text(needed).is_empty());
-        let is_usual = is_even && (needed..=header.width() + 1).contains(&width);
-        layout.widths = [header.width(), if is_usual { width } else { header.width() }];
-        if rows[..at].iter().any(|row| row.filled() > 0) {
-            layout.notes.push(format!("the header is {noun} {}", header.line));
-        }
-        Ok(layout)
-    }
-
-    fn at(&self, row: &Row, error: Error) -> Error {
-        error.within(format_args!("{} {}", self.noun, row.line))
-    }
-
-    pub fn body<'a>(&'a self, visit: Visit<'a>) -> Body<'a> {
-        Body { layout: self, visit, awaits_header: self.has_header, blank_rows: 0 }
-    }
-}
-
-/// Turns the rows of a file, from [`Layout::first_line`] on, into the rows of its table.
-pub struct Body<'a> {
-    layout: &'a Layout,
-    visit: Visit<'a>,
-    awaits_header: bool,
-    pub blank_rows: u64,
-}
-
-impl Body<'_> {
-    /// Says whether to go on.
-    pub fn take(&mut self, row: &mut Row) -> Result<bool> {
-        let layout = self.layout;
-        if std::mem::take(&mut self.awaits_header) {
-            return Ok(true);
-        }
-        let fits = !layout.has_even_rows || layout.widths.contains(&row.width());
-        // DOS ends a file with Ctrl-Z.
-        let is_spaces = || row.width() == 1 && matches!(row.text(0).trim(), "" | "\u{1a}");
-        let is_bare = row.is_empty() && (layout.quotes_all || row.quoted() == 0);
-        if (is_bare && !(fits && layout.keeps_bare_rows)) || (!fits && is_spaces()) {
-            self.blank_rows += 1;
-            return Ok(true);
-        }
-        if layout.names.is_empty() {
-            let late = error!(InvalidData, "there is no header in the first {SAMPLE_ROWS} rows");
-            return Err(layout.at(row, late.with_hint("Give header_row.")));
-        }
-        if !fits {
-            let (cells, wanted) = (crate::counted(row.width() as u64, "cell"), layout.widths[0]);
-            let first = if layout.has_header { "the header" } else { "the first row" };
-            let ragged = error!(InvalidData, "it has {cells}, but {first} has {wanted}");
-            return Err(layout.at(row, ragged).with_hint(format!(
-                "If the row is whole, give separator or header_row; line {} was taken for {first}.",
-                layout.first_line
-            )));
-        }
-        let is_plain = layout.positions.last() == Some(&(layout.positions.len() - 1));
-        if !is_plain || row.width() != layout.positions.len() {
-            let is_lost =
-                |at: &usize| row.is_filled(*at) && layout.positions.binary_search(at).is_err();
-            if let Some(position) = (0..row.width()).find(is_lost) {
-                let cell = position + 1;
-                let unnamed =
-                    error!(InvalidData, "cell {cell} has a value, but its column has no name");
-                return Err(layout.at(row, unnamed));
-            }
-            row.keep(&layout.positions);
-        }
-        // In a table of one column, a blank row between others is how NULL is written.
-        while layout.names.len() == 1 && self.blank_rows > 0 {
-            self.blank_rows -= 1;
-            if !(self.visit)(&Row::default())? {
-                return Ok(false);
-            }
-        }
-        (self.visit)(row)
-    }
 }

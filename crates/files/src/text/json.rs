@@ -2,8 +2,9 @@
 //! key of any row is a column. Numbers keep their digits, and nested values their text.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use concord_canon::{ColumnType, JsonMembers, Kind, Quirk};
+use concord_canon::JsonMembers;
 use concord_error::{Error, Result, error};
 use encoding_rs::Encoding;
 use serde::Deserialize;
@@ -11,9 +12,9 @@ use serde::de::IgnoredAny;
 
 use super::decode::Decoded;
 use super::row::{Row, Sort};
-use super::{Reach, Remarks, Rows, Surveyor, TextFile, Visit};
+use super::{Leftover, Reach, Remarks, Rows, Surveyor, TextFile, Visit, untyped_with_null};
 use crate::store::Object;
-use crate::{Stop, TextOptions};
+use crate::{Stop, TextOptions, listed, literal};
 
 /// An object whose keys are data has no end of them.
 const MAX_COLUMNS: usize = 10_000;
@@ -34,48 +35,88 @@ struct Keys {
 }
 
 impl TextFile {
-    /// Only a pass over it can find its columns, so that pass is its survey too.
-    pub fn of_json(
+    /// With `may_be_wrapped`, a file that is one object may hold its rows in an array.
+    pub fn from_json(
         object: Object,
         may_be_wrapped: bool,
         options: &TextOptions,
         reach: Reach,
         stop: &Stop,
     ) -> Result<Self> {
-        let encoding = options.encoding()?;
+        let encoding = options.encoding();
         let mut json = Json { object, encoding, wrapper: None, keys: Keys::default() };
-        let mut beside = Vec::new();
-        if may_be_wrapped {
-            json.wrapper = json.find_wrapper(options.sheet(), &mut beside, stop)?;
-        }
-        let (mut keys, mut surveyor) =
-            (Keys::default(), Surveyor::new(options, reach.describes_only, stop));
-        let remarks = json.each_row(&mut keys, &mut |row, names| surveyor.add(row, names))?;
-        let survey = surveyor.finish(keys.names.len(), remarks).into();
-        let note = |key: &String| {
-            let others: Vec<_> =
-                beside.iter().filter(|own| *own != key).map(String::as_str).collect();
-            match others[..] {
-                [] => format!("the rows are in \"{key}\""),
-                _ => format!("the rows are in \"{key}\"; not read: \"{}\"", others.join("\", \"")),
+        let mut leftovers = Vec::new();
+        if may_be_wrapped && let Some(members) = json.members_of_lone_object(stop)? {
+            json.wrapper = members.wrapper(options.sheet())?;
+            if let Some(wrapper) = json.wrapper.as_deref().filter(|_| !members.has(options.sheet()))
+            {
+                leftovers.extend(members.beside(wrapper));
             }
-        };
-        let notes = json.wrapper.iter().map(note).collect();
-        let ty = ColumnType {
-            loose: true,
-            quirk: Some(Quirk::JsonValue),
-            ..ColumnType::new(Kind::TEXT, "json value")
-        };
-        let file = Self::new(keys.names.clone(), Json { keys, ..json }, options);
-        Ok(Self { ty, notes, survey, ..file })
+        }
+        let mut keys = Keys::default();
+        let mut surveyor = Surveyor::new(options, reach, stop);
+        let remarks =
+            json.each_row(&mut keys, &mut |row, names| surveyor.add(row, |at| names[at].clone()))?;
+        let survey = surveyor.finish(keys.names.len(), remarks);
+        let notes = json.wrapper.iter().map(|key| format!("the rows are in \"{key}\"")).collect();
+        let file = Self::new(keys.names.clone(), survey, Json { keys, ..json }, options);
+        Ok(Self { ty: untyped_with_null("json value"), notes, leftovers, ..file })
     }
 }
 
-const MAX_KEYS_IN_A_NOTE: usize = 20;
+/// The members of a file that is one object.
+struct Members(Vec<Member>);
+
+struct Member {
+    key: String,
+    is_array: bool,
+    has_rows: bool,
+    digest: u64,
+}
+
+impl Members {
+    /// Whether `key` is that of an array.
+    fn has(&self, key: Option<&str>) -> bool {
+        self.0.iter().any(|member| member.is_array && Some(member.key.as_str()) == key)
+    }
+
+    /// The key of the rows. With none, the object is itself a row.
+    fn wrapper(&self, wanted: Option<&str>) -> Result<Option<String>> {
+        if self.has(wanted) {
+            return Ok(wanted.map(Into::into));
+        }
+        let tables = self.0.iter().filter(|member| member.has_rows);
+        match tables.map(|member| member.key.as_str()).collect::<Vec<_>>()[..] {
+            [] => Ok(None),
+            [key] => Ok(Some(key.into())),
+            ref keys => Err(error!(Ambiguous, "it has rows in each of {}", listed(keys))
+                .with_hint("Give sheet, with one of these keys.")),
+        }
+    }
+
+    /// The members other than the rows, if there are any.
+    fn beside(&self, wrapper: &str) -> Option<Leftover> {
+        let others = self.0.iter().filter(|member| member.key != wrapper);
+        let mut others: Vec<_> =
+            others.map(|member| (member.key.as_str(), member.digest)).collect();
+        let keys: Vec<_> = others.iter().map(|(key, _)| *key).collect();
+        others.sort_unstable();
+        let mut content = DefaultHasher::new();
+        others.hash(&mut content);
+        let refusal =
+            error!(Ambiguous, "it has {} beside the rows in \"{wrapper}\"", listed(&keys))
+                .with_hint(format!(
+                    "Give sheet => {} to read the rows alone. To read the whole object as one \
+                     row, call the file .jsonl.",
+                    literal(wrapper)
+                ));
+        (!keys.is_empty()).then(|| Leftover::new(&content, refusal))
+    }
+}
 
 impl Rows for Json {
-    fn read(&self, visit: Visit<'_>) -> Result<Remarks> {
-        self.each_row(&mut self.keys.clone(), &mut |row, _| visit(row))
+    fn read(&self, _: usize, visit: Visit<'_>) -> Result<()> {
+        self.each_row(&mut self.keys.clone(), &mut |row, _| visit(row)).map(|_| ())
     }
 }
 
@@ -84,36 +125,27 @@ impl Json {
         Decoded::new(self.object.stream(1), self.encoding).map(Scanner)
     }
 
-    /// Fills `keys` with the first of those of the file's one object.
-    fn find_wrapper(
-        &self,
-        wanted: Option<&str>,
-        keys: &mut Vec<String>,
-        stop: &Stop,
-    ) -> Result<Option<String>> {
-        let (mut scanner, mut tables) = (self.scanner()?, Vec::<String>::new());
+    /// `None` unless the file is one object.
+    fn members_of_lone_object(&self, stop: &Stop) -> Result<Option<Members>> {
+        let mut scanner = self.scanner()?;
         if scanner.peek()? != Some(b'{') {
             return Ok(None);
         }
+        let mut members = Vec::new();
         scanner.members(&mut |scanner, key| {
+            let is_array = scanner.peek()? == Some(b'[');
             let mut has_rows = false;
-            scanner.skip(&mut |first| {
-                has_rows |= first == b'{';
+            let mut content = DefaultHasher::new();
+            is_array.hash(&mut content);
+            scanner.skip(&mut |text| {
+                has_rows |= is_array && text.starts_with('{');
+                text.trim_end().hash(&mut content);
                 stop.check()
             })?;
-            keys.extend((keys.len() < MAX_KEYS_IN_A_NOTE).then(|| key.clone()));
-            tables.extend(has_rows.then_some(key));
-            Ok(true)
+            members.push(Member { key, is_array, has_rows, digest: content.finish() });
+            Keys::check_count(members.len()).map(|()| true)
         })?;
-        if scanner.peek()?.is_some() {
-            return Ok(None);
-        }
-        match (tables.iter().find(|key| Some(key.as_str()) == wanted), &tables[..]) {
-            (None, []) => Ok(None),
-            (Some(key), _) | (None, [key]) => Ok(Some(key.clone())),
-            _ => Err(error!(Ambiguous, "it has rows in each of \"{}\"", tables.join("\", \""))
-                .with_hint("Give sheet, with one of these keys.")),
-        }
+        Ok(scanner.peek()?.is_none().then_some(Members(members)))
     }
 
     fn each_row(
@@ -141,7 +173,7 @@ impl Json {
                 break;
             }
         }
-        Ok(Remarks { blank_rows: 0, encoding: scanner.0.encoding() })
+        Ok(Remarks { encoding: scanner.0.encoding(), ..Remarks::default() })
     }
 }
 
@@ -211,22 +243,19 @@ impl Scanner {
         })
     }
 
-    /// Passes over a value. `saw` gets the first byte of each item, if it is an array.
-    fn skip(&mut self, saw: &mut dyn FnMut(u8) -> Result<()>) -> Result<()> {
-        let skip_one = |scanner: &mut Self| {
+    /// Passes over a value. `saw` gets its text, or that of each item if it is an array.
+    fn skip(&mut self, saw: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
+        let mut skip_one = |scanner: &mut Self| {
             let length = scanner.value()?;
             scanner.parse::<IgnoredAny>(length)?;
+            saw(&scanner.0.text()[..length])?;
             scanner.0.consume(length);
             Ok(true)
         };
-        if self.peek()? != Some(b'[') {
-            return skip_one(self).map(|_| ());
+        match self.peek()? {
+            Some(b'[') => self.items(*b"[]", &mut skip_one).map(|_| ()),
+            _ => skip_one(self).map(|_| ()),
         }
-        self.items(*b"[]", &mut |scanner| {
-            saw(scanner.peek()?.unwrap_or_default())?;
-            skip_one(scanner)
-        })?;
-        Ok(())
     }
 
     /// Brings the next value into the window, and gives its length.
@@ -306,6 +335,15 @@ fn extent(text: &[u8]) -> Option<usize> {
 }
 
 impl Keys {
+    fn check_count(keys: usize) -> Result<()> {
+        match keys > MAX_COLUMNS {
+            true => {
+                Err(error!(LimitExceeded, "the rows have more than {MAX_COLUMNS} different keys"))
+            }
+            false => Ok(()),
+        }
+    }
+
     /// Most rows have their keys in the same order, so `likely` is tried first.
     fn position(&mut self, key: &str, likely: usize) -> Result<usize> {
         if self.names.get(likely).is_some_and(|name| name == key) {
@@ -314,12 +352,7 @@ impl Keys {
         if let Some(position) = self.positions.get(key) {
             return Ok(*position);
         }
-        if self.names.len() == MAX_COLUMNS {
-            return Err(error!(
-                LimitExceeded,
-                "the rows have more than {MAX_COLUMNS} different keys"
-            ));
-        }
+        Self::check_count(self.names.len() + 1)?;
         self.positions.insert(key.into(), self.names.len());
         self.names.push(key.into());
         Ok(self.names.len() - 1)

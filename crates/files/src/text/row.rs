@@ -22,6 +22,8 @@ pub enum Sort {
     Text,
     /// As [`Self::Text`], but even empty it shows that there is a row.
     Quoted,
+    /// A cell of a file that has a mark for NULL. Empty, it is not NULL.
+    Verbatim,
     /// A string of JSON. Empty, it is not NULL.
     String,
     /// A value with a type of its own, in the standard spelling.
@@ -53,6 +55,18 @@ impl Row {
         self.text.push_str(text);
     }
 
+    /// Adds the cells of a line that has no quotes. `separator` is ASCII.
+    pub fn push_all(&mut self, line: &str, separator: u8) {
+        let base = self.text.len();
+        let mut start = base;
+        self.text.push_str(line);
+        for end in memchr::memchr_iter(separator, line.as_bytes()) {
+            self.cells.push((start, base + end, Sort::Text));
+            start = base + end + 1;
+        }
+        self.cells.push((start, self.text.len(), Sort::Text));
+    }
+
     /// Adds to the cell that was pushed last.
     pub fn extend(&mut self, text: &str) {
         self.text.push_str(text);
@@ -74,15 +88,6 @@ impl Row {
         self.cells.resize(width.max(self.width()), (0, 0, Sort::Null));
     }
 
-    /// Keeps only the cells at these positions, which ascend.
-    pub fn keep(&mut self, positions: &[usize]) {
-        self.widen(positions.last().map_or(0, |last| last + 1));
-        for (to, from) in positions.iter().enumerate() {
-            self.cells[to] = self.cells[*from];
-        }
-        self.cells.truncate(positions.len());
-    }
-
     /// Empty beyond the row's end.
     pub fn text(&self, index: usize) -> &str {
         self.cells.get(index).map_or("", |(start, end, _)| &self.text[*start..*end])
@@ -97,7 +102,7 @@ impl Row {
         let (start, end, sort) = *self.cells.get(index)?;
         let text = &self.text[start..end];
         let is_null = sort == Sort::Null
-            || (text.is_empty() && sort != Sort::String)
+            || (text.is_empty() && !matches!(sort, Sort::String | Sort::Verbatim))
             || null_texts.iter().any(|null| null == text);
         (!is_null).then_some(Cell { text, sort })
     }
@@ -110,8 +115,13 @@ impl Row {
         (0..self.width()).filter(|index| self.is_filled(*index)).count()
     }
 
+    /// The number of cells up to the last that is filled.
+    pub fn filled_width(&self) -> usize {
+        (0..self.width()).rfind(|index| self.is_filled(*index)).map_or(0, |last| last + 1)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.text.is_empty()
+        self.cells.iter().all(|(start, end, _)| start == end)
     }
 
     pub fn quoted(&self) -> usize {

@@ -1,22 +1,25 @@
-//! One sheet of a workbook. The newer kinds are read cell by cell; `.xls` and `.ods` whole.
+//! One sheet of a workbook as a table.
 
+use std::hash::{DefaultHasher, Hash};
 use std::io::BufReader;
+use std::ops::Range;
 
-use calamine::{Data, ExcelDateTime, Reader, SheetType, SheetVisible, Sheets};
-use concord_canon::calendar::{self, DAY};
+use calamine::{Reader, SheetType, SheetVisible, Sheets};
 use concord_error::{Error, Result, error};
 
-use super::header::{self, Layout, SAMPLE_ROWS};
-use super::row::{Row, Sort};
-use super::{Remarks, Rows, TextFile, Visit};
+use super::cells::{self, Place, Saved, VisitCell, corrupt};
+use super::header::{Header, Sample};
+use super::layout::{Grid, Layout};
+use super::row::Row;
+use super::{Leftover, Reach, Remarks, Rows, Surveyor, TextFile, Visit};
 use crate::store::{Cursor, Object};
-use crate::{TextOptions, fold};
+use crate::{Stop, TextOptions, fold, listed, literal};
 
 /// Excel's own limits, which bound what a corrupt cell reference can cost.
 const MAX_ROWS: u32 = 1 << 24;
 const MAX_COLUMNS: u32 = 1 << 14;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Book {
     pub object: Object,
     pub kind: BookKind,
@@ -24,7 +27,10 @@ pub struct Book {
 
 #[derive(Debug, Clone, Copy)]
 pub enum BookKind {
-    Xlsx,
+    /// With `awaits_calculation`, its writer asks for all formulas to be calculated on opening.
+    Xlsx {
+        awaits_calculation: bool,
+    },
     Xlsb,
     Xls,
     Ods,
@@ -40,19 +46,37 @@ struct Sheet {
 struct OpenBook {
     sheets: Sheets<BufReader<Cursor>>,
     cursor: Cursor,
+    /// See [`cells::read`].
+    has_placeholders: bool,
 }
 
 impl TextFile {
-    pub fn of_workbook(book: Book, options: &TextOptions) -> Result<Self> {
-        let (mut open, given) = (book.open()?, options.header_row()?);
+    pub fn from_workbook(
+        book: Book,
+        options: &TextOptions,
+        reach: Reach,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let mut open = book.open()?;
         let name = open.choose(options.sheet())?;
-        let rows = open.sample(&name, given.unwrap_or(1))?;
-        let header = if given.is_some() { 0 } else { header::find(&rows) };
-        let layout = Layout::new(&rows, header, options, "row").map_err(in_sheet(&name))?;
-        let mut notes = layout.notes.clone();
-        notes.extend((open.names(true).len() > 1).then(|| format!("read from sheet \"{name}\"")));
-        let file = Self::new(layout.names.clone(), Sheet { book, name, layout }, options);
-        Ok(Self { notes, ..file })
+        let others = match options.sheet() {
+            Some(_) => None,
+            None => open.sheets_beside(&name, stop)?,
+        };
+        let note = (open.names(true).len() > 1).then(|| format!("read from sheet \"{name}\""));
+        let mut read = || {
+            let layout = open.layout(&name, options)?;
+            let mut surveyor = Surveyor::new(options, reach, stop);
+            let visit: Visit<'_> = &mut |row| surveyor.add(row, |at| layout.name(at));
+            let blank_rows = open.table_rows(&name, &layout, visit)?;
+            let survey = surveyor.finish(0, Remarks { blank_rows, ..Remarks::default() });
+            let sheet = Sheet { book: book.clone(), name: name.clone(), layout: layout.clone() };
+            layout.into_file(survey, sheet, options)
+        };
+        let mut file = read().map_err(in_sheet(&name))?;
+        file.notes.extend(note);
+        file.leftovers.extend(others);
+        Ok(file)
     }
 }
 
@@ -61,12 +85,9 @@ fn in_sheet(name: &str) -> impl Fn(Error) -> Error {
 }
 
 impl Rows for Sheet {
-    fn read(&self, visit: Visit<'_>) -> Result<Remarks> {
-        let mut body = self.layout.body(visit);
-        let read =
-            self.book.open()?.rows(&self.name, self.layout.first_line, &mut |row| body.take(row));
-        read.map_err(in_sheet(&self.name))?;
-        Ok(Remarks { blank_rows: body.blank_rows, encoding: None })
+    fn read(&self, _: usize, visit: Visit<'_>) -> Result<()> {
+        let read = self.book.open()?.table_rows(&self.name, &self.layout, visit);
+        read.map(|_| ()).map_err(in_sheet(&self.name))
     }
 }
 
@@ -75,7 +96,7 @@ impl Book {
         let cursor = self.object.stream(2);
         let bytes = BufReader::new(cursor.clone());
         let opened = match self.kind {
-            BookKind::Xlsx => calamine::Xlsx::new(bytes).map(Sheets::Xlsx).map_err(corrupt),
+            BookKind::Xlsx { .. } => calamine::Xlsx::new(bytes).map(Sheets::Xlsx).map_err(corrupt),
             BookKind::Xlsb => calamine::Xlsb::new(bytes).map(Sheets::Xlsb).map_err(corrupt),
             BookKind::Ods => calamine::Ods::new(bytes).map(Sheets::Ods).map_err(corrupt),
             // A newer workbook that has a password is wrapped as an old one.
@@ -83,11 +104,14 @@ impl Book {
                 corrupt(cause).with_hint("If it has a password, save a copy without one.")
             }),
         };
-        Ok(OpenBook { sheets: opened.map_err(|error| cursor.failure_or(error))?, cursor })
+        let sheets = opened.map_err(|error| cursor.failure_or(error))?;
+        let has_placeholders = matches!(self.kind, BookKind::Xlsx { awaits_calculation: true });
+        Ok(OpenBook { sheets, cursor, has_placeholders })
     }
 
+    /// The names of the sheets that hold anything.
     pub fn sheets(&self) -> Result<Vec<String>> {
-        Ok(self.open()?.names(false))
+        self.open()?.names_with_cells()
     }
 }
 
@@ -102,7 +126,6 @@ impl OpenBook {
 
     /// The sheet with this name or number, or else the only one that holds a table.
     fn choose(&mut self, wanted: Option<&str>) -> Result<String> {
-        let listed = |names: &[String]| format!("\"{}\"", names.join("\", \""));
         if let Some(wanted) = wanted {
             let names = self.names(true);
             let found = names.iter().find(|name| *name == wanted);
@@ -117,7 +140,7 @@ impl OpenBook {
         // An empty sheet gives way to notes, and notes give way to a table.
         let (mut best, mut names) = (0, Vec::<String>::new());
         for name in self.names(false) {
-            let widest = self.sample(&name, 1)?.iter().map(Row::filled).max().unwrap_or(0).min(2);
+            let widest = self.width(&name, 2)?;
             if widest > best {
                 (best, names) = (widest, Vec::new());
             }
@@ -131,39 +154,88 @@ impl OpenBook {
         }
     }
 
-    /// The first rows from a line on, all of one width.
-    fn sample(&mut self, sheet: &str, from: u64) -> Result<Vec<Row>> {
-        let mut rows = Vec::new();
-        let read = self.rows(sheet, from, &mut |row| {
-            // With header_row 0, the table starts at its first value.
-            if from > 0 || !rows.is_empty() || row.filled() > 0 {
-                rows.push(row.clone());
-            }
-            Ok(rows.len() < SAMPLE_ROWS)
-        });
-        read.map_err(in_sheet(sheet))?;
-        let width = rows.iter().map(Row::width).max().unwrap_or(0);
-        rows.iter_mut().for_each(|row| row.widen(width));
-        Ok(rows)
+    /// The other sheets that hold anything, hidden or not.
+    fn sheets_beside(&mut self, chosen: &str, stop: &Stop) -> Result<Option<Leftover>> {
+        let mut others = self.names_with_cells()?;
+        others.retain(|name| name != chosen);
+        let mut content = DefaultHasher::new();
+        for name in &others {
+            name.hash(&mut content);
+            let read = self.cells(name, &mut |place, cell| {
+                match cell {
+                    Saved::Value(text, _) => (place, text).hash(&mut content),
+                    Saved::Formula => return Err(not_calculated(place)),
+                }
+                stop.check().map(|()| true)
+            });
+            read.map_err(in_sheet(name))?;
+        }
+        let refusal = error!(Ambiguous, "it has {} beside sheet \"{chosen}\"", listed(&others))
+            .with_hint(format!("Give sheet => {} to read that sheet alone.", literal(chosen)));
+        Ok((!others.is_empty()).then(|| Leftover::new(&content, refusal)))
     }
 
-    /// Every row from a line on, the empty ones too, up to the last that holds a value.
-    fn rows(
-        &mut self,
-        sheet: &str,
-        from: u64,
-        visit: &mut dyn FnMut(&mut Row) -> Result<bool>,
-    ) -> Result<()> {
+    fn names_with_cells(&mut self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for name in self.names(true) {
+            if self.width(&name, 1)? > 0 {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
+    /// The most cells that any row of a sheet has, or `enough` if that is fewer.
+    fn width(&mut self, sheet: &str, enough: usize) -> Result<usize> {
+        let (mut row, mut cells, mut widest) = (0, 0, 0);
+        let read = self.cells(sheet, &mut |(index, _), _| {
+            cells = if index == row { cells + 1 } else { 1 };
+            row = index;
+            widest = widest.max(cells);
+            Ok(widest < enough)
+        });
+        read.map(|()| widest).map_err(in_sheet(sheet))
+    }
+
+    fn layout(&mut self, sheet: &str, options: &TextOptions) -> Result<Layout> {
+        let end_line = Layout::end_line(options, || {
+            let mut last = 0;
+            self.cells(sheet, &mut |(index, _), _| {
+                last = u64::from(index) + 1;
+                Ok(true)
+            })?;
+            Ok(last)
+        })?;
+        let mut sample = Sample::new(options);
+        let first_line = options.header_row().unwrap_or(1);
+        self.rows(sheet, first_line..end_line, &mut |row| Ok(sample.add(row)))?;
+        let mut rows = sample.rows;
+        let width = rows.iter().map(Row::width).max().unwrap_or(0);
+        rows.iter_mut().for_each(|row| row.widen(width));
+        Layout::new(&rows, Header::locate(&rows, options), end_line, Grid::Sheet, options)
+    }
+
+    /// Visits the rows of a sheet's table, and counts the blank rows among them.
+    fn table_rows(&mut self, sheet: &str, layout: &Layout, visit: Visit<'_>) -> Result<u64> {
+        let mut body = layout.body(true);
+        self.rows(sheet, layout.lines.clone(), &mut |row| body.take(row, visit))?;
+        Ok(body.blank_rows)
+    }
+
+    /// Every row in a range, the empty ones too, up to the last that holds a value.
+    fn rows(&mut self, sheet: &str, lines: Range<u64>, visit: Visit<'_>) -> Result<()> {
         let (mut row, mut has_values, mut goes_on) = (Row::default(), false, true);
-        let first = from.max(1);
-        row.start(first);
-        let read = self.cells(sheet, &mut |(index, column), data| {
-            let (line, (text, sort)) = (u64::from(index) + 1, written(data));
-            if line < first || text.is_empty() {
+        row.start(lines.start.max(1));
+        self.cells(sheet, &mut |(index, column), cell| {
+            let line = u64::from(index) + 1;
+            if !lines.contains(&line) {
                 return Ok(true);
             }
+            let Saved::Value(text, sort) = cell else {
+                return Err(not_calculated((index, column)));
+            };
             while goes_on && row.line < line && index < MAX_ROWS {
-                goes_on = visit(&mut row)?;
+                goes_on = visit(&row)?;
                 row.start(row.line + 1);
             }
             has_values = true;
@@ -177,92 +249,22 @@ impl OpenBook {
                 );
             }
             Ok(goes_on)
-        });
-        read.map_err(|error| self.cursor.failure_or(error))?;
+        })?;
         if goes_on && has_values {
-            visit(&mut row)?;
+            visit(&row)?;
         }
         Ok(())
     }
 
-    fn cells(
-        &mut self,
-        sheet: &str,
-        visit: &mut dyn FnMut((u32, u32), Data) -> Result<bool>,
-    ) -> Result<()> {
-        let mut drain = |next: &mut dyn FnMut() -> Result<Option<Placed>>| {
-            let mut line = 1;
-            while let Some((place, data)) =
-                next().map_err(|e| e.within(format_args!("row {line}")))?
-            {
-                line = u64::from(place.0) + 1;
-                if !visit(place, data)? {
-                    break;
-                }
-            }
-            Ok(())
-        };
-        match &mut self.sheets {
-            Sheets::Xlsx(book) => {
-                let mut cells = book.worksheet_cells_reader(sheet).map_err(corrupt)?;
-                drain(&mut || Ok(cells.next_cell().map_err(corrupt)?.map(placed)))
-            }
-            Sheets::Xlsb(book) => {
-                let mut cells = book.worksheet_cells_reader(sheet).map_err(corrupt)?;
-                drain(&mut || Ok(cells.next_cell().map_err(corrupt)?.map(placed)))
-            }
-            other => {
-                let range = other.worksheet_range(sheet).map_err(corrupt)?;
-                let (top, left) = range.start().unwrap_or_default();
-                let mut cells = range.used_cells().map(|(row, column, data)| {
-                    ((top + row as u32, left + column as u32), data.clone())
-                });
-                drain(&mut || Ok(cells.next()))
-            }
-        }
+    fn cells(&mut self, sheet: &str, visit: VisitCell<'_>) -> Result<()> {
+        let read = cells::read(&mut self.sheets, sheet, self.has_placeholders, visit);
+        read.map_err(|error| self.cursor.failure_or(error))
     }
 }
 
-/// A cell with its row and column, from 0.
-type Placed = ((u32, u32), Data);
-
-fn placed(cell: calamine::Cell<calamine::DataRef<'_>>) -> Placed {
-    (cell.get_position(), cell.get_value().clone().into())
-}
-
-fn written(data: Data) -> (String, Sort) {
-    match data {
-        Data::Empty => (String::new(), Sort::Null),
-        Data::String(text) => (text, Sort::Text),
-        Data::Error(error) => (error.to_string(), Sort::Text),
-        Data::Int(number) => (number.to_string(), Sort::Exact),
-        Data::Float(number) => (number.to_string(), Sort::Float),
-        Data::Bool(flag) => (flag.to_string(), Sort::Exact),
-        Data::DateTimeIso(text) => (text, Sort::Exact),
-        // OpenDocument's `PT10H30M00S`.
-        Data::DurationIso(text) => {
-            (text.replace("PT", "").replace(['H', 'M'], ":").replace('S', ""), Sort::Exact)
-        }
-        Data::DateTime(time) => {
-            (time_text(&time).unwrap_or(time.as_f64().to_string()), Sort::Exact)
-        }
-    }
-}
-
-/// To the millisecond, which is all that Excel keeps.
-fn time_text(time: &ExcelDateTime) -> Option<String> {
-    let days = Some(time.as_f64()).filter(|days| days.abs() < 3e6)?;
-    if time.is_duration() || (0.0..1.0).contains(&days) {
-        let nanos = ((days * 86_400_000.0).round() as i64).checked_mul(1_000_000)?;
-        return Some(calendar::format_time(nanos));
-    }
-    let nanos = i128::from(time.as_datetime()?.and_utc().timestamp_millis()) * 1_000_000;
-    Some(match nanos % DAY {
-        0 => calendar::format_date((nanos / DAY) as i64),
-        _ => calendar::format_timestamp(nanos),
-    })
-}
-
-fn corrupt(cause: impl std::fmt::Display) -> Error {
-    error!(InvalidData, "it cannot be read as a workbook: {cause}")
+fn not_calculated((row, column): Place) -> Error {
+    let (row, column) = (u64::from(row) + 1, u64::from(column) + 1);
+    error!(InvalidData, "row {row}: the formula in column {column} has no saved value").with_hint(
+        "Recalculate the file: open it in Excel or LibreOffice, recalculate, and save it as .xlsx.",
+    )
 }
