@@ -21,6 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::ArrayRef;
 use concord_error::{Result, error};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub use crate::format::is_path;
 pub use crate::options::{Partner, SOURCE_OPTIONS, TextOptions};
@@ -81,9 +82,16 @@ fn listed(names: &[impl AsRef<str>]) -> String {
     format!("\"{}\"{rest}", first.join("\", \""))
 }
 
-/// A text as a string of SQL, for a hint.
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
+/// An option as a check takes it, and as a path does. The second form serves plain SQL, and a check
+/// whose other side is a file too.
+fn setting(option: &str, value: impl ToString) -> String {
+    let value = value.to_string();
+    let in_path = utf8_percent_encode(&value, NON_ALPHANUMERIC);
+    let in_check = match value.parse::<u64>() {
+        Ok(_) => value.clone(),
+        Err(_) => format!("'{}'", value.replace('\'', "''")),
+    };
+    format!("{option} => {in_check} (for this file alone, ?{option}={in_path} after its path)")
 }
 
 fn counted(count: u64, noun: &str) -> String {

@@ -143,6 +143,11 @@ async fn a_footer_is_an_error_until_footer_rows_leaves_it_out() {
         assert_contains(&desk.same(&format!("{sides}, {hint}")).await, &["at the end left out"]);
         assert_eq!(desk.select(&format!("t.csv?footer_rows={rows}")).await.len(), 3);
     }
+    let padded = format!("'pg.people', {}", desk.write("t.csv", format!("{PEOPLE}Total,,,,\n")));
+    let row = desk.content(&padded).await;
+    assert_eq!(row.counts(), (0, 1, 0));
+    assert_contains(&row["notes"], &["footer_rows"]);
+
     let torn = desk.write("torn.csv", "id,name\n1,a\n2\n3,c\n");
     let error = desk.concord.error(&format!("SELECT * FROM {torn}")).await;
     assert!(!error.hint.unwrap().contains("footer_rows"));

@@ -61,12 +61,15 @@ async fn a_quoting_that_raises_no_error_is_a_hint() {
     for (table, name, content, hint) in [
         ("paths", "t.csv", "id,v\n1,\"C:\\\\a, b\"\n", "quoting => 'backslash'"),
         ("said", "t.tsv", "id\tv\n1\t\"Hi\"\n", "quoting => 'none'"),
+        ("gaps", "t.tsv", "id\tv\n1\t\\N\n", "quoting => 'copy'"),
+        ("gaps", "t.tsv", "id\tv\tpath\n1\t\\N\tC:\\dir\n", "null_text => ['\\N']"),
         ("gaps", "t.csv", "id,v\n1,NULL\n", "null_text => ['NULL']"),
-        ("gaps", "t.csv", "id,v\n\"1\",\\N\n", "null_text => ['\\N']"),
+        ("gaps", "t.csv", "id,v\n1,\\N\n", "null_text => ['\\N']"),
     ] {
         desk.needs(&format!("'pg.{table}', {}", desk.write(name, content)), hint).await;
     }
     // The check's option would hold for both files.
+    desk.write("t.tsv", "id\tv\n1\t\"Hi\"\n");
     let sides =
         format!("{}, '{}", desk.write("a.csv", "id,v\n1,\"\"\"Hi\"\"\"\n"), desk.path("t.tsv"));
     let sql = format!("SELECT hint, summary FROM reconcile_explain({sides}', key => 'id')");

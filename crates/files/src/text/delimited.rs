@@ -4,19 +4,18 @@
 
 use concord_error::{Error, ErrorKind, Result, error};
 use encoding_rs::Encoding;
-use memchr::{memchr, memmem};
 
 use super::decode::{Decoded, Position};
 use super::detect::{Head, Trial};
 use super::dialect::{COPY_NULL, Dialect, Halt, Quoting};
 use super::header::HeaderOrigin;
 use super::layout::{Grid, Layout};
+use super::observations::Observations;
 use super::row::Row;
 use super::{Reach, Remarks, Rows, Surveyor, TextFile, Visit, untyped_with_null};
 use crate::store::Object;
-use crate::{Partner, Stop, TextOptions};
+use crate::{Partner, Stop, TextOptions, setting};
 
-const SEGMENT_BYTES: u64 = 2 << 20;
 /// A longer run of odd lines at the end of a file is not offered as a footer.
 const MAX_FOOTER_ROWS: u64 = 50;
 
@@ -28,18 +27,6 @@ struct Delimited {
     layout: Layout,
     /// Where each segment but the first starts.
     segments: Vec<Position>,
-}
-
-/// What a pass finds out besides the rows.
-#[derive(Default)]
-struct Observations {
-    remarks: Remarks,
-    segments: Vec<Position>,
-    has_quoted_cells: bool,
-    has_backslashes: bool,
-    has_copy_nulls: bool,
-    /// The pass ended at text that follows a closing quote.
-    has_stray_quote: bool,
 }
 
 /// A file that is being opened.
@@ -202,36 +189,6 @@ fn is_one_column_of_numbers(file: &TextFile) -> bool {
     matches!(&file.survey.tallies[..], [only] if only.numbers == only.cells)
 }
 
-impl Observations {
-    /// Takes in a row, whose text in the file is `raw`.
-    fn add(&mut self, row: &Row, raw: &[u8]) {
-        self.has_quoted_cells = self.has_quoted_cells || row.quoted() > 0;
-        if !self.has_copy_nulls && memchr(b'\\', raw).is_some() {
-            self.has_backslashes = true;
-            self.has_copy_nulls = memmem::find(raw, COPY_NULL.as_bytes()).is_some()
-                && row.texts().any(|text| text == COPY_NULL);
-        }
-    }
-
-    /// Starts a segment at the row that follows, if the last one is long enough.
-    fn offer_segment(&mut self, position: Position) {
-        if position.offset >= self.segments.last().map_or(0, |last| last.offset) + SEGMENT_BYTES {
-            self.segments.push(position);
-        }
-    }
-
-    /// The quoting that would give the file's backslashes or quotes another meaning.
-    fn other_quoting(&self, dialect: &Dialect) -> Option<Quoting> {
-        let has_tabs = dialect.separator == "\t";
-        match (self.has_backslashes, self.has_quoted_cells) {
-            (true, true) if !has_tabs => Some(Quoting::Backslash),
-            (true, _) => Some(Quoting::Copy),
-            (false, true) if has_tabs => Some(Quoting::None),
-            (false, _) => None,
-        }
-    }
-}
-
 impl Rows for Delimited {
     fn segments(&self) -> usize {
         self.segments.len() + 1
@@ -286,7 +243,7 @@ impl Delimited {
                     Err(error) => return Err(error),
                 }
             }
-            seen.iter_mut().for_each(|seen| seen.add(&row, raw.as_bytes()));
+            seen.iter_mut().for_each(|seen| seen.add(&row, raw));
             text.consume(length);
             // What a blank row means may hang on the row after it, so no segment ends with one.
             if let (Some(seen), Some(position)) = (&mut seen, text.position())
@@ -336,8 +293,8 @@ impl Delimited {
         }
         match first > self.layout.lines.start + 1 {
             true => error.with_hint(format!(
-                "If the file is whole, and its data ends before line {first}, give \
-                 footer_rows => {footer_rows}."
+                "If the file is whole, and its data ends before line {first}, give {}.",
+                setting("footer_rows", footer_rows)
             )),
             false => error,
         }

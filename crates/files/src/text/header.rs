@@ -11,12 +11,14 @@ use concord_error::{Result, error};
 use super::Leftover;
 use super::row::Row;
 use crate::spelling::{Tally, is_date, is_number};
-use crate::{Partner, TextOptions, fold};
+use crate::{Partner, TextOptions, fold, setting};
 
 /// The most rows with values that are looked through for the header.
 const SAMPLE_ROWS: usize = 100;
 /// The same, where the other side's column names are known.
 const NAMED_SAMPLE_ROWS: usize = 5000;
+/// Bounds the sample of a file with very wide rows.
+const MAX_SAMPLE_CELLS: usize = 2 << 20;
 const MAX_ROWS_ABOVE: usize = 40;
 const MAX_TITLE_ROWS: usize = 3;
 /// What writers put for NULL. Such a cell says nothing of its row.
@@ -26,6 +28,7 @@ pub const NULL_WORDS: [&str; 8] = ["\\N", "NULL", "null", "NA", "N/A", "n/a", "N
 pub struct Sample {
     pub rows: Vec<Row>,
     rows_to_go: usize,
+    widest: usize,
 }
 
 /// Where the header is in a [`Sample`].
@@ -54,6 +57,7 @@ impl Sample {
         let is_named = matches!(options.partner, Partner::Named(_));
         Self {
             rows: Vec::new(),
+            widest: 0,
             rows_to_go: if is_named { NAMED_SAMPLE_ROWS } else { SAMPLE_ROWS },
         }
     }
@@ -65,7 +69,8 @@ impl Sample {
             self.rows.push(row.clone());
         }
         self.rows_to_go -= usize::from(!is_blank);
-        self.rows_to_go > 0
+        self.widest = self.widest.max(row.width());
+        self.rows_to_go > 0 && self.rows.len() * self.widest < MAX_SAMPLE_CELLS
     }
 }
 
@@ -99,9 +104,8 @@ impl Header {
             _ => row.texts().all(|text| look_as_name(text) == Look::Number),
         };
         let hint = format!(
-            "Give header_row => {} if the table starts there, or else the {noun} of its header, \
-             or 0 if it has none.",
-            header.line
+            "If the table starts there, give {}. Else give the {noun} of its header, or 0 for none.",
+            setting("header_row", header.line)
         );
         if let Some(Row { line, .. }) = above.iter().find(is_data) {
             let fault = "looks like data, but is above what looks like the header";

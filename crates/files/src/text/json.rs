@@ -14,7 +14,7 @@ use super::decode::Decoded;
 use super::row::{Row, Sort};
 use super::{Leftover, Reach, Remarks, Rows, Surveyor, TextFile, Visit, untyped_with_null};
 use crate::store::Object;
-use crate::{Stop, TextOptions, listed, literal};
+use crate::{Stop, TextOptions, listed, setting};
 
 /// An object whose keys are data has no end of them.
 const MAX_COLUMNS: usize = 10_000;
@@ -106,9 +106,9 @@ impl Members {
         let refusal =
             error!(Ambiguous, "it has {} beside the rows in \"{wrapper}\"", listed(&keys))
                 .with_hint(format!(
-                    "Give sheet => {} to read the rows alone. To read the whole object as one \
+                    "To read the rows alone, give {}. To read the whole object as one \
                      row, call the file .jsonl.",
-                    literal(wrapper)
+                    setting("sheet", wrapper)
                 ));
         (!keys.is_empty()).then(|| Leftover::new(&content, refusal))
     }

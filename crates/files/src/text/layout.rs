@@ -11,7 +11,7 @@ use super::dialect::Quoting;
 use super::header::{Evidence, Header, HeaderOrigin};
 use super::row::Row;
 use super::{Leftover, Rows, Survey, TextFile, Visit};
-use crate::{TextOptions, counted};
+use crate::{TextOptions, counted, setting};
 
 /// What the rows are in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -144,12 +144,10 @@ impl Layout {
         let is_guessed = self.origin == HeaderOrigin::Guessed;
         let evidence = Evidence::weigh(&self.header, &survey.tallies, options.null_texts());
         let (noun, line) = (self.grid.noun(), self.lines.start);
-        let hint = format!(
-            "Give header_row => 0 if there is no header, or header_row => {line} if this is it."
-        );
+        let no_header = format!("If there is no header, give {}.", setting("header_row", 0));
         if is_guessed && evidence == Evidence::Data {
             return Err(error!(Ambiguous, "{noun} {line} looks like data, not like a header")
-                .with_hint(hint));
+                .with_hint(format!("{no_header} If this is it, give header_row => {line}.")));
         }
         let width = survey.tallies.len().max(self.header.len());
         survey.tallies.resize_with(width, Default::default);
@@ -168,13 +166,17 @@ impl Layout {
             let twice =
                 error!(InvalidData, "{noun} {line}: the header names column \"{name}\" twice");
             return Err(match is_guessed && evidence != Evidence::Header {
-                true => twice.with_hint("Give header_row => 0 if there is no header."),
+                true => twice.with_hint(no_header),
                 false => twice,
             });
         }
+        let mut notes = self.notes;
+        if names.len() > 2 && survey.rows > 1 && survey.cells_in_last_row == 1 {
+            notes.push(format!("the last {noun} has one cell; footer_rows leaves out a footer"));
+        }
         Ok(TextFile {
             positions,
-            notes: self.notes,
+            notes,
             leftovers: Vec::from_iter(self.leftover),
             header: self.origin,
             unproven_header: (is_guessed && evidence != Evidence::Header).then_some(self.header),

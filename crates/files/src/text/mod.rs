@@ -8,6 +8,7 @@ mod dialect;
 mod header;
 mod json;
 mod layout;
+mod observations;
 mod row;
 mod workbook;
 
@@ -104,6 +105,8 @@ pub struct Survey {
     pub tallies: Vec<Tally>,
     pub habits: Habits,
     pub rows: u64,
+    /// Those that are not NULL.
+    cells_in_last_row: usize,
     pub remarks: Remarks,
 }
 
@@ -128,9 +131,11 @@ impl<'a> Surveyor<'a> {
             self.survey.tallies.push(Tally::default());
         }
         let null_texts = self.options.null_texts();
+        self.survey.cells_in_last_row = 0;
         for (index, (tally, given)) in self.survey.tallies.iter_mut().zip(&self.given).enumerate() {
             if let Some(cell) = row.value(index, null_texts) {
                 tally.add(cell, row.line, *given);
+                self.survey.cells_in_last_row += 1;
             }
         }
         self.survey.rows += 1;

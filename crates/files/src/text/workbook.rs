@@ -13,7 +13,7 @@ use super::layout::{Grid, Layout};
 use super::row::Row;
 use super::{Leftover, Reach, Remarks, Rows, Surveyor, TextFile, Visit};
 use crate::store::{Cursor, Object};
-use crate::{Stop, TextOptions, fold, listed, literal};
+use crate::{Stop, TextOptions, fold, listed, setting};
 
 /// Excel's own limits, which bound what a corrupt cell reference can cost.
 const MAX_ROWS: u32 = 1 << 24;
@@ -171,7 +171,7 @@ impl OpenBook {
             read.map_err(in_sheet(name))?;
         }
         let refusal = error!(Ambiguous, "it has {} beside sheet \"{chosen}\"", listed(&others))
-            .with_hint(format!("Give sheet => {} to read that sheet alone.", literal(chosen)));
+            .with_hint(format!("To read that sheet alone, give {}.", setting("sheet", chosen)));
         Ok((!others.is_empty()).then(|| Leftover::new(&content, refusal)))
     }
 
