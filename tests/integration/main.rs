@@ -19,6 +19,7 @@ mod migration;
 mod mongodb;
 mod monitors;
 mod oracle;
+mod pushdown;
 mod reconcile;
 mod server;
 mod slt;

@@ -177,6 +177,10 @@ impl Dialect for Databricks {
         (10_000, 10_000)
     }
 
+    fn expressions(&self) -> Option<&dyn crate::Expressions> {
+        Some(self)
+    }
+
     fn hashing(&self) -> Option<&dyn Hashing> {
         Some(self)
     }

@@ -5,7 +5,7 @@ use std::fmt::{Debug, Write};
 use concord_canon::calendar::DAY;
 use concord_canon::{ColumnType, Kind, Value};
 
-use crate::Hashing;
+use crate::{Expressions, Hashing};
 
 /// An *operand* is SQL for a column in the engine's standard type of that kind: see
 /// [`Dialect::operand`].
@@ -164,6 +164,11 @@ pub trait Dialect: Debug + Send + Sync {
         false
     }
 
+    /// `None` for an engine that is left no expression or join of plain SQL.
+    fn expressions(&self) -> Option<&dyn Expressions> {
+        None
+    }
+
     /// `None` for an engine whose tables are always hashed locally.
     fn hashing(&self) -> Option<&dyn Hashing>;
 }
@@ -177,7 +182,7 @@ pub struct Select {
     pub filters: Vec<String>,
     /// How many of the first columns are grouped by.
     pub grouped_columns: usize,
-    /// An expression with `ASC` or `DESC`.
+    /// A list of expressions, each with `ASC` or `DESC`.
     pub order_by: Option<String>,
     /// Used only with `order_by` and `limit`.
     pub offset: u64,

@@ -151,6 +151,10 @@ impl Dialect for Snowflake {
         (16_000, 16_000)
     }
 
+    fn expressions(&self) -> Option<&dyn crate::Expressions> {
+        Some(self)
+    }
+
     fn hashing(&self) -> Option<&dyn Hashing> {
         Some(self)
     }

@@ -1,6 +1,21 @@
 //! How a name that a user wrote finds a table or a column.
 
+use std::sync::LazyLock;
+
 use concord_error::{Result, error};
+use regex::Regex;
+
+/// Whether a side of a check is a query, and not the name of a table or a file.
+pub fn is_query(side: &str) -> bool {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let start = r#"(?is)^(\s|\(|--[^\n]*\n|/\*.*?\*/)*(select|with|values)[\s(*'"]"#;
+        let clause = r"(?i)\bfrom\b|\)\s*$";
+        [start, clause].map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    });
+    let [start, clause] = &*PATTERNS;
+    // A file may be called `with tax.csv`.
+    start.is_match(side) && (clause.is_match(side) || !concord_files::is_path(side))
+}
 
 /// The candidate that matches exactly, else ignoring case, else also ignoring underscores (and the
 /// spaces that stand for them in files). `what` is "table" or "column".

@@ -8,6 +8,7 @@ use concord_error::Result;
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionConfig;
 
 use crate::adapter::{self, Dataset, OpenTable, Opening};
 use crate::remote::RemoteTable;
@@ -44,8 +45,8 @@ impl Provider {
     }
 
     /// A view that only picks rows and columns of one source's table is as good as a table.
-    pub fn for_view(optimized: LogicalPlan) -> Self {
-        match pushdown::as_remote(&optimized) {
+    pub fn for_view(optimized: LogicalPlan, config: &SessionConfig) -> Self {
+        match pushdown::as_remote(&optimized, config) {
             Some(query) => Self::Remote(query.under_its_output_names()),
             None => Self::Local(LocalProvider::Plan(Arc::new(optimized))),
         }

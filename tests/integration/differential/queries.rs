@@ -71,7 +71,12 @@ fn condition(rng: &mut StdRng, table: &Table) -> String {
         1 => format!("(c{at} IN ({one}, {other}))"),
         2 => format!("(c{at} BETWEEN {one} AND {other})"),
         3 if is_text => {
-            format!("(c{at} LIKE '{}')", ["a%", "%A%", "_", "% ", "e%"].choose(rng).unwrap())
+            format!(
+                "(c{at} LIKE '{}')",
+                ["a%", "%A%", "_", "% ", "e%", "%\\_", "\\%%", "%\\\\%", "x_y", "_|%"]
+                    .choose(rng)
+                    .unwrap()
+            )
         }
         _ => format!("(c{at} {} {one})", ["=", "<>", "<", ">="].choose(rng).unwrap()),
     }

@@ -128,7 +128,7 @@ impl<'a> Opener<'a> {
                 .with_hint("A side is source.table, source.schema.table, a view or a file.")
         })?;
         let optimized = self.cx.state.optimize(&plan).map_err(from_datafusion)?;
-        Ok(self.part(label, Provider::for_view(optimized)))
+        Ok(self.part(label, Provider::for_view(optimized, self.cx.state.config())))
     }
 
     async fn parts_named(&self, name: &str) -> Result<Vec<Part>> {

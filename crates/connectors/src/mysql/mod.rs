@@ -265,6 +265,7 @@ fn failure(cause: &mysql_async::Error, preamble: &str) -> Error {
     let kind = match reply.code {
         1044 | 1045 | 1698 => ErrorKind::Authentication,
         1054 => ErrorKind::UndefinedColumn,
+        1690 => ErrorKind::OutOfRange,
         1146 => ErrorKind::UndefinedTable,
         1142 | 1143 | 1792 => ErrorKind::PermissionDenied,
         1053 | 1927 => return error!(Connection, "{preamble}{}", reply.message),

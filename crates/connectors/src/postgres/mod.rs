@@ -321,6 +321,8 @@ fn failure(cause: &tokio_postgres::Error, preamble: &str) -> Error {
     };
     let kind = match reply.code() {
         &SqlState::UNDEFINED_COLUMN => ErrorKind::UndefinedColumn,
+        &SqlState::DIVISION_BY_ZERO => ErrorKind::DivisionByZero,
+        &SqlState::NUMERIC_VALUE_OUT_OF_RANGE => ErrorKind::OutOfRange,
         &SqlState::UNDEFINED_TABLE => ErrorKind::UndefinedTable,
         &SqlState::INSUFFICIENT_PRIVILEGE | &SqlState::READ_ONLY_SQL_TRANSACTION => {
             ErrorKind::PermissionDenied

@@ -299,6 +299,10 @@ impl Dialect for Oracle {
         })
     }
 
+    fn expressions(&self) -> Option<&dyn crate::Expressions> {
+        Some(self)
+    }
+
     fn hashing(&self) -> Option<&dyn Hashing> {
         Some(self)
     }

@@ -231,6 +231,10 @@ impl Dialect for Postgres {
         Some(format!("DELETE FROM {table} WHERE (tableoid, ctid) IN ({some})"))
     }
 
+    fn expressions(&self) -> Option<&dyn crate::Expressions> {
+        Some(self)
+    }
+
     fn hashing(&self) -> Option<&dyn Hashing> {
         Some(self)
     }

@@ -287,6 +287,10 @@ impl Dialect for SqlServer {
         })
     }
 
+    fn expressions(&self) -> Option<&dyn crate::Expressions> {
+        Some(self)
+    }
+
     fn hashing(&self) -> Option<&dyn Hashing> {
         Some(self)
     }

@@ -20,7 +20,7 @@ use futures::future::BoxFuture;
 use object_store::ObjectStore;
 
 pub use self::table::OpenTable;
-pub(crate) use self::table::provider_of;
+pub(crate) use self::table::{estimated_rows, provider_of};
 use crate::files::{FileTable, KeyFilter, TextOptions};
 use crate::{Engines, arrow_field};
 
@@ -81,6 +81,11 @@ pub trait Dataset: Debug + Send + Sync + 'static {
     /// Its columns as checks see them, its default key as a primary index, and its notes as
     /// warnings.
     fn info(&self) -> &TableInfo;
+
+    /// About how many rows it has, by what is known now.
+    fn estimated_rows(&self) -> Option<u64> {
+        self.info().estimated_rows
+    }
 
     /// Its columns as plain SQL sees them.
     fn sql_schema(self: Arc<Self>) -> BoxFuture<'static, Result<SchemaRef>> {

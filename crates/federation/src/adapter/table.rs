@@ -106,6 +106,11 @@ pub(crate) fn provider_of(dataset: Arc<dyn Dataset>, schema: SchemaRef) -> Arc<d
     Arc::new(DatasetTable { dataset, table: None, schema })
 }
 
+/// About how many rows a provider has, if it is a dataset's and that knows.
+pub(crate) fn estimated_rows(provider: &(dyn TableProvider + 'static)) -> Option<u64> {
+    (provider as &dyn std::any::Any).downcast_ref::<DatasetTable>()?.dataset.estimated_rows()
+}
+
 #[derive(Debug)]
 struct DatasetTable {
     dataset: Arc<dyn Dataset>,

@@ -141,6 +141,10 @@ impl Files {
 }
 
 impl Dataset for Files {
+    fn estimated_rows(&self) -> Option<u64> {
+        self.table.rows()
+    }
+
     fn info(&self) -> &TableInfo {
         &self.info
     }

@@ -9,7 +9,7 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use super::terms::Terms;
 use crate::{Disclosure, Output};
 
-impl Terms {
+impl Terms<'_> {
     pub(super) fn function(&self, call: &ScalarFunction) -> Option<Output> {
         match (call.name(), &call.args[..]) {
             (HASH, values) => self.digest(values),
@@ -29,10 +29,18 @@ impl Terms {
         Some(sum)
     }
 
+    /// An argument whose type on the source is its type in the plan, since its text depends on that.
+    fn hashed_value(&self, value: &Expr) -> Option<Output> {
+        let output = self.output(value)?;
+        let kind = output.column.ty.kind;
+        let is_as_planned = matches!(kind, Kind::BIGINT | Kind::TEXT) && self.kind(value)? == kind;
+        (output.is_stored() || is_as_planned).then_some(output)
+    }
+
     fn digest(&self, values: &[Expr]) -> Option<Output> {
         let can = self.abilities();
         let with_reading = |value| {
-            let term = self.output(value)?;
+            let term = self.hashed_value(value)?;
             let reading = hashed_reading(term.column.ty.clone());
             Some((term, reading))
         };
@@ -47,7 +55,7 @@ impl Terms {
     }
 
     fn normalize(&self, value: &Expr, settings: &[Expr]) -> Option<Output> {
-        let (sql, term) = (self.abilities().hashing?, self.output(value)?);
+        let (sql, term) = (self.abilities().hashing?, self.hashed_value(value)?);
         let settings =
             settings.iter().map(|s| s.as_literal().cloned()).collect::<Option<Vec<_>>>()?;
         let reading = normalizing_reading(term.column.ty.clone(), &settings).ok()?;

@@ -2,6 +2,9 @@
 //! [`Abilities`], and neither has another way to a connection.
 
 mod abilities;
+mod comparisons;
+mod derived;
+mod join_keys;
 mod scan;
 mod table;
 
@@ -9,10 +12,13 @@ use std::sync::Arc;
 
 use concord_canon::{ColumnType, Kind};
 use concord_connectors::{Column, TableInfo};
+use concord_dialects::expressions::Operand;
 use concord_dialects::{Dialect, Select};
 use serde::{Deserialize, Serialize};
 
 pub use self::abilities::{Abilities, Extreme, Grouping, Pushed};
+pub(crate) use self::comparisons::{Comparison, Constant};
+pub(crate) use self::join_keys::JoinKeys;
 pub(crate) use self::table::RemoteTable;
 use crate::{Disclosure, Source};
 
@@ -30,7 +36,7 @@ pub struct RemoteQuery {
     pub outputs: Vec<Output>,
     /// In an aggregate: how many of the first outputs are grouped by.
     pub grouped: Option<usize>,
-    /// An expression with `ASC` or `DESC`.
+    /// A list of expressions, each with `ASC` or `DESC`.
     pub order_by: Option<String>,
     /// Used only with `order_by` and `limit`.
     pub offset: u64,
@@ -53,8 +59,8 @@ pub struct Output {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Condition {
     sql: String,
-    /// It has values of a masked column in it, so it is sent to the source but never shown.
-    is_masked: bool,
+    /// What is shown in its place, if it has values in it that are sent but never shown.
+    shown_as: Option<&'static str>,
 }
 
 /// A finished query, which is all that a [`crate::Lease`] needs in order to run or refuse it.
@@ -85,6 +91,28 @@ impl Output {
         if self.is_operand { self.sql.clone() } else { dialect.operand(&self.sql, &self.column.ty) }
     }
 
+    /// The same, with its type.
+    pub(crate) fn typed_operand(&self, dialect: &dyn Dialect) -> Operand {
+        Operand { sql: self.operand(dialect), ty: self.column.ty.clone() }
+    }
+
+    /// A value that the source works out for plain SQL.
+    pub(crate) fn from_operand(Operand { sql, ty }: Operand) -> Self {
+        let column = Column { name: String::new(), ty, nullable: true };
+        Self { is_operand: true, ..Self::values(column, sql) }
+    }
+
+    /// Whether it is a column of a table as that holds it, and not computed or cast.
+    pub(crate) fn is_stored(&self) -> bool {
+        !self.column.name.is_empty()
+    }
+
+    /// Whether the source may compare it and compute with it. A checksum must reach Concord whole,
+    /// to be checked.
+    pub(crate) fn is_enforced(&self) -> bool {
+        !self.column.ty.loose && !self.is_checksum
+    }
+
     /// What to select for it.
     fn read(&self, dialect: &dyn Dialect) -> String {
         dialect.read(&self.operand(dialect), &self.column.ty)
@@ -94,19 +122,25 @@ impl Output {
 impl Condition {
     /// What is shown for a masked condition. It always holds, so the query that is shown still runs.
     const MASKED: &str = "1 = 1 /* a condition on a masked column: *** */";
+    const JOIN_KEYS: &str = "1 = 1 /* the keys of the join's other side, if they are few */";
 
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), is_masked: false }
+        Self { sql: sql.into(), shown_as: None }
     }
 
     /// A condition that holds values of a masked column, or digests of them.
     pub fn masked(sql: String) -> Self {
-        Self { sql, is_masked: true }
+        Self { sql, shown_as: Some(Self::MASKED) }
+    }
+
+    /// A condition that lists the keys of a join's other side, which may be masked.
+    fn on_join_keys(sql: String) -> Self {
+        Self { sql, shown_as: Some(Self::JOIN_KEYS) }
     }
 
     /// The condition as a person may see it.
     pub fn shown(&self) -> &str {
-        if self.is_masked { Self::MASKED } else { &self.sql }
+        self.shown_as.unwrap_or(&self.sql)
     }
 }
 
