@@ -31,7 +31,15 @@ pub trait Resolver: Send + Sync {
         run: &'a Arc<RunContext>,
     ) -> BoxFuture<'a, Result<Option<LogicalPlan>>>;
 
-    /// The SQL of the view that `name` means and of the views beneath it. Empty for a table.
+    /// The label and the plan of a side that is written as a query. It is planned with the rights
+    /// of the statement or the view that has the check in it.
+    fn query<'a>(
+        &'a self,
+        sql: &'a str,
+        run: &'a Arc<RunContext>,
+    ) -> BoxFuture<'a, Result<(String, LogicalPlan)>>;
+
+    /// The SQL of the views that a side is or reads, and of those beneath them. Empty for a table.
     fn view_definitions(&self, name: &str) -> Vec<String>;
 
     fn pairs(&self) -> Vec<Pair>;

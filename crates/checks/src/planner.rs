@@ -88,7 +88,14 @@ impl CheckPlanner {
                 Some(values) => Argument::Known(values),
                 None => {
                     let computed = context.sql_to_expr(value.clone(), &DFSchema::empty());
-                    Argument::Computed(Box::new(computed.map_err(from_datafusion)?))
+                    let computed = computed.map_err(from_datafusion);
+                    let is_subquery = name.is_none() && matches!(value, ast::Expr::Subquery(_));
+                    Argument::Computed(Box::new(computed.map_err(|error| match is_subquery {
+                        true => {
+                            error.with_hint("A query that is a side goes in quotes: $$SELECT …$$.")
+                        }
+                        false => error,
+                    })?))
                 }
             };
             match (&name, &value) {

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use crate::engine::Engine;
 use crate::saved::{SavedPair, View};
-use crate::syntax::parse_query;
+use crate::syntax::parse_side;
 
 /// The names of the sources that a query reads. They are in lower case, since a check finds a
 /// source in any case.
@@ -28,10 +28,13 @@ pub fn sources_read_by(engine: &Engine, query: &str) -> BTreeSet<String> {
     search.sources
 }
 
-/// The column names and SQL of the view that a side names, and of the views beneath it.
+/// The column names and SQL of the saved views that a side is or reads, and of those beneath them.
 pub fn view_definitions(engine: &Engine, side: &str) -> Vec<String> {
     let mut search = Search::new(engine);
-    search.table(&names::split(side));
+    match names::is_query(side) {
+        true => search.query(side),
+        false => search.table(&names::split(side)),
+    }
     let definition = |view: View| format!("({}) {}", view.column_names.join(", "), view.sql);
     search.views.into_values().map(definition).collect()
 }
@@ -82,7 +85,7 @@ impl<'a> Search<'a> {
 
     fn query(&mut self, sql: &str) {
         // A query that does not parse reads nothing: it fails when it runs.
-        let Ok(query) = parse_query(sql) else { return };
+        let Ok((_, query)) = parse_side(sql) else { return };
         Reads::new(&query).tables.iter().for_each(|parts| self.table(parts));
         let _ = query.visit(self);
     }
@@ -116,13 +119,18 @@ impl<'a> Search<'a> {
     }
 
     fn side(&mut self, side: &str) {
-        if !side.contains('/') {
+        if names::is_query(side) {
+            self.query(side);
+        } else if !side.contains('/') {
             self.table(&names::split(side));
         }
     }
 
     fn pair(&mut self, name: &str) {
-        self.pairs.insert(name.to_lowercase());
+        // A query that is one of its sides may name it again.
+        if !self.pairs.insert(name.to_lowercase()) {
+            return;
+        }
         let pairs = self.engine.store.list::<SavedPair>().unwrap_or_default();
         for (_, SavedPair(pair)) in
             pairs.iter().filter(|(saved, _)| saved.eq_ignore_ascii_case(name))

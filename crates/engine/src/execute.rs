@@ -46,7 +46,7 @@ impl Session {
     }
 
     async fn dispatch(&self, statement: &Statement, run: &Arc<RunContext>) -> Result<Outcome> {
-        let role = self.role()?;
+        self.role()?;
         if statement.parameter_count() > 0 {
             return Err(error!(
                 InvalidArgument,
@@ -60,22 +60,24 @@ impl Session {
             }
             Kind::Command(command) => {
                 if command.needs_admin() {
-                    if role != Role::Admin {
-                        return Err(error!(
-                            PermissionDenied,
-                            "permission denied for user \"{}\"",
-                            self.user()
-                        )
-                        .with_detail("Only an admin may run this statement."));
-                    }
-                    let mut state = self.state();
-                    state.saved_in_transaction = state.in_transaction;
+                    self.begin_admin_command()?;
                 }
                 command.start(self, run).await
             }
             Kind::Declare(declare, query) => self.open_cursor(declare, query).await,
             Kind::Deallocate(_) => Ok(Outcome::done("DEALLOCATE")),
         }
+    }
+
+    /// Refuses anyone but an admin, and notes that an open transaction changes a saved object.
+    pub(crate) fn begin_admin_command(&self) -> Result<()> {
+        if self.role()? != Role::Admin {
+            return Err(error!(PermissionDenied, "permission denied for user \"{}\"", self.user())
+                .with_detail("Only an admin may run this statement."));
+        }
+        let mut state = self.state();
+        state.saved_in_transaction = state.in_transaction;
+        Ok(())
     }
 
     /// Plans a statement without running it. `declared` has the types that the client gave for

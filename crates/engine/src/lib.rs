@@ -22,7 +22,7 @@
 //! | `system` | The tables of the schema `concord` |
 //! | `dependencies` | The sources, views and pairs that a query's text names |
 //! | `login` | Opens sessions |
-//! | `session` | One client's identity, settings and cursors |
+//! | `session` | One client's identity, settings, cursors and temporary views |
 //! | `engine` | What all sessions share |
 //! | `activity`, `listings` | The queries under way; the tables of each source |
 //! | `syntax` | Tokens, and the parsing of queries |

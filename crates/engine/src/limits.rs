@@ -15,6 +15,8 @@ pub const MAX_RELATIONS: usize = 1_000;
 pub const MAX_VIEW_DEPTH: usize = 32;
 /// Open cursors, or open portals, in one session.
 pub const MAX_CURSORS: usize = 100;
+/// Temporary views in one session.
+pub const MAX_TEMPORARY_VIEWS: usize = 100;
 /// The stack that a statement at these limits needs, with room to spare. Only the part that is
 /// touched takes memory.
 pub const STACK_BYTES: usize = 256 << 20;

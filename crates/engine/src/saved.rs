@@ -29,6 +29,15 @@ pub struct View {
     /// The names and Arrow types that the columns had at creation, so that browsing the catalog
     /// asks no source.
     pub columns: Vec<(String, String)>,
+    /// Set for a view that belongs to one session, and is never saved.
+    #[serde(skip)]
+    pub temporary: Option<Temporary>,
+}
+
+/// What a temporary view keeps of the session that made it.
+#[derive(Clone)]
+pub struct Temporary {
+    pub search_path: Vec<String>,
 }
 
 impl SavedObject for View {

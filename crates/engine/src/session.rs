@@ -1,6 +1,6 @@
-//! The state of one client's session: who it is, its settings and its cursors.
+//! The state of one client's session: who it is, its settings, cursors and temporary views.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::engine::Engine;
 use crate::outcome::Rows;
-use crate::saved::{Role, User};
+use crate::saved::{Role, User, View};
 use crate::settings::Settings;
 
 /// One client's session. A clone is the same session.
@@ -42,6 +42,23 @@ pub(crate) struct State {
     /// The open transaction changed a saved object, which `ROLLBACK` does not undo.
     pub saved_in_transaction: bool,
     pub cursors: HashMap<String, Cursor>,
+    pub temporary_views: BTreeMap<String, View>,
+}
+
+/// Which views the names in a query can mean.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum ViewScope {
+    /// The session's temporary views, and the saved ones that those do not hide.
+    Session,
+    /// Inside a saved view, which has an admin's rights and means the same to every session.
+    Saved,
+}
+
+impl ViewScope {
+    /// The scope of the names in a view's text.
+    pub fn inside(view: &View) -> Self {
+        if view.temporary.is_some() { Self::Session } else { Self::Saved }
+    }
 }
 
 /// A query whose rows are fetched piece by piece.
@@ -107,6 +124,26 @@ impl Session {
     /// The columns of an open cursor.
     pub fn cursor_schema(&self, name: &str) -> Option<SchemaRef> {
         self.state().cursors.get(name).map(|cursor| cursor.schema.clone())
+    }
+
+    /// The view of just this name.
+    pub(crate) fn view(&self, name: &str, scope: ViewScope) -> Result<Option<View>> {
+        let temporary = self.state().temporary_views.get(name).cloned();
+        match temporary {
+            Some(view) if scope == ViewScope::Session => Ok(Some(view)),
+            _ => self.engine.store.get(name),
+        }
+    }
+
+    /// The names of the views in a scope, in order.
+    pub(crate) fn view_names(&self, scope: ViewScope) -> Vec<String> {
+        let mut names = self.engine.store.names::<View>();
+        if scope == ViewScope::Session {
+            names.extend(self.state().temporary_views.keys().cloned());
+        }
+        names.sort();
+        names.dedup();
+        names
     }
 
     pub(crate) fn is_init_script(&self) -> bool {

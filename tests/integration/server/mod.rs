@@ -7,6 +7,7 @@ mod lifecycle;
 mod limits;
 mod statements;
 mod stopping;
+mod views;
 
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};

@@ -288,7 +288,10 @@ impl Bound {
 fn are_one_table(sides: &PerSide<Side>, options: &Options) -> bool {
     let tells_apart = [SOURCE_FILTER.name, TARGET_FILTER.name, MAPPING.name];
     let [source, target] = sides.each_ref().map(|side| {
-        let tables = side.parts.iter().map(|part| Some(&part.table()?.entry));
+        // Two views or queries may pick different rows of one table.
+        let tables = side.parts.iter().map(|part| {
+            Some((&part.table()?.entry, part.remote().map(|query| query.shown_whole())))
+        });
         (side.locations(), tables.collect::<Option<Vec<_>>>())
     });
     let is_same =

@@ -1,4 +1,4 @@
-//! Finds the tables, views and files that a side names.
+//! Finds the tables, views, queries and files that a side names.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use concord_federation::adapter::Opening;
 use concord_federation::files::{self, Partner, TextOptions};
 use concord_federation::names::{self, Pattern};
 use concord_federation::{LocalProvider, Provider, Source, from_datafusion};
+use datafusion::logical_expr::LogicalPlan;
 
 use super::errors::{in_role, without_record};
 use super::{Part, Side};
@@ -66,14 +67,23 @@ impl<'a> Opener<'a> {
         Self { cx, role, options, describes_only: cx.is_dry_run(), partner: Partner::Absent }
     }
 
-    /// The side whose shards have these names or patterns.
+    /// The side whose shards have these names, patterns or queries.
     pub async fn named(&self, names: &[String]) -> Result<Side> {
-        let label = names.iter().map(|name| files::redact(name)).collect::<Vec<_>>().join(", ");
+        let mut labels = Vec::new();
         let mut parts = Vec::new();
+        let mut is_pattern = false;
         for name in names {
-            parts.extend(self.parts_named(name).await?);
+            if names::is_query(name) {
+                let part = self.query(name).await?;
+                labels.push(part.label.clone());
+                parts.push(part);
+            } else {
+                labels.push(files::redact(name));
+                parts.extend(self.parts_named(name).await?);
+                is_pattern |= name.contains('*') && !files::is_path(name);
+            }
         }
-        let is_pattern = names.iter().any(|name| name.contains('*') && !files::is_path(name));
+        let label = labels.join(", ");
         align_shards(&label, &mut parts)?;
         let mut side = self.side(label, parts);
         if side.parts.len() > 1 || is_pattern {
@@ -124,10 +134,20 @@ impl<'a> Opener<'a> {
 
     async fn view(&self, label: &str, view: &str) -> Result<Part> {
         let plan = self.cx.resolver.view(view, &self.cx.run).await?.ok_or_else(|| {
-            error!(UndefinedTable, "view \"{view}\" does not exist")
-                .with_hint("A side is source.table, source.schema.table, a view or a file.")
+            error!(UndefinedTable, "view \"{view}\" does not exist").with_hint(
+                "A side is source.table, source.schema.table, a view, a query or a file.",
+            )
         })?;
-        let optimized = self.cx.state.optimize(&plan).map_err(from_datafusion)?;
+        self.planned(label, &plan)
+    }
+
+    async fn query(&self, sql: &str) -> Result<Part> {
+        let (label, plan) = self.cx.resolver.query(sql, &self.cx.run).await?;
+        self.planned(&label, &plan)
+    }
+
+    fn planned(&self, label: &str, plan: &LogicalPlan) -> Result<Part> {
+        let optimized = self.cx.state.optimize(plan).map_err(from_datafusion)?;
         Ok(self.part(label, Provider::for_view(optimized, self.cx.state.config())))
     }
 

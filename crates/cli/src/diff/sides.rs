@@ -97,7 +97,13 @@ impl Sides {
                 let create = format!("CREATE TEMPORARY SOURCE \"{name}\" FROM {url} {with}");
                 runner.records(&create).await?;
             }
-            arguments.push(literal(&table.iter().fold(name, |name, table| name + "." + table)));
+            arguments.push(literal(&match table {
+                Some(sql) if names::is_query(sql) => {
+                    format!("SELECT * FROM native_query({}, {})", literal(&name), literal(sql))
+                }
+                Some(table) => format!("{name}.{table}"),
+                None => name,
+            }));
         }
         Ok(arguments)
     }
@@ -108,7 +114,10 @@ impl Sides {
 
     pub fn may_be_schemas(&self) -> bool {
         !self.sides.is_empty()
-            && !self.sides.iter().any(|s| matches!(s, Side::Named(n) if is_file(n)))
+            && !self.sides.iter().any(|side| match side {
+                Side::Named(name) => is_file(name) || names::is_query(name),
+                Side::Database { table, .. } => table.as_deref().is_some_and(names::is_query),
+            })
     }
 
     /// Two tables of one database count against one cap on connections.
@@ -164,7 +173,7 @@ fn split(words: &[String]) -> Result<Vec<Side>> {
     // The engine would take it for a table, and name it in its error.
     if words.iter().any(|(url, word)| {
         let is_known = url.is_some() || word.starts_with("s3://") || Path::new(word).exists();
-        !is_known && secrets::hide_in_word(word) != **word
+        !is_known && !names::is_query(word) && secrets::hide_in_word(word) != **word
     }) {
         return Err(error!(
             InvalidArgument,
@@ -212,6 +221,9 @@ fn not_two_sides() -> Error {
 
 /// The URL of the database that a word names, if it names one.
 fn as_url(word: &str) -> Option<String> {
+    if names::is_query(word) {
+        return None;
+    }
     let is_reference = word.starts_with("${env:") || word.starts_with("${file:");
     if is_reference || (word.contains("://") && !is_file(word)) {
         return Some(word.into());
@@ -226,6 +238,7 @@ fn as_url(word: &str) -> Option<String> {
 
 fn is_file(word: &str) -> bool {
     match word.split_once("://") {
+        _ if names::is_query(word) => false,
         Some((scheme, _)) => ["file", "s3"].contains(&scheme),
         None => files::is_path(word),
     }

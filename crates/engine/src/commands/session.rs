@@ -28,6 +28,7 @@ enum SessionCommand {
     Reset {
         discard: bool,
     },
+    DiscardTemporary,
     Begin,
     End {
         tag: &'static str,
@@ -40,7 +41,7 @@ enum SessionCommand {
 
 /// Parses a statement of this family.
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
-    use SessionCommand::{Accept, Begin, End, Reset, Set, Show};
+    use SessionCommand::{Accept, Begin, DiscardTemporary, End, Reset, Set, Show};
     if words.take("DEALLOCATE") {
         words.take("PREPARE");
         let name = if words.take("ALL") { None } else { Some(words.name()?) };
@@ -60,6 +61,8 @@ pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
         Reset { discard: false }
     } else if words.take("DISCARD ALL") {
         Reset { discard: true }
+    } else if words.take_any(&["DISCARD TEMP", "DISCARD TEMPORARY"]).is_some() {
+        DiscardTemporary
     } else if words.take("RESET") {
         Set { name: setting_name(words)?, value: None, local: false, tag: "RESET" }
     } else if words.take("SHOW") {
@@ -88,7 +91,7 @@ pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
         } else if words.take_any(&["SET TRANSACTION", "SET SESSION CHARACTERISTICS"]).is_some() {
             Accept { tag: "SET" }
         } else {
-            let tags = ["SAVEPOINT", "RELEASE", "UNLISTEN", "DISCARD PLANS", "DISCARD TEMP"];
+            let tags = ["SAVEPOINT", "RELEASE", "UNLISTEN", "DISCARD PLANS"];
             Accept { tag: words.take_any(&tags)? }
         })
     }
@@ -155,7 +158,12 @@ impl Command for SessionCommand {
                 let mut state = session.state();
                 state.settings.reset();
                 state.cursors.retain(|_, _| !discard);
+                state.temporary_views.retain(|_, _| !discard);
                 if *discard { "DISCARD ALL" } else { "RESET" }
+            }
+            Self::DiscardTemporary => {
+                session.state().temporary_views.clear();
+                "DISCARD TEMP"
             }
             Self::Begin => {
                 session.state().in_transaction = true;

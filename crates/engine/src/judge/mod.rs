@@ -79,7 +79,7 @@ impl Session {
 
     fn calls(&self, statement: &Statement) -> Calls {
         let query = statement.kind.tree();
-        query.map(|query| Calls::find(query, &self.engine.store)).unwrap_or_default()
+        query.map(|query| Calls::find(query, self)).unwrap_or_default()
     }
 }
 

@@ -81,6 +81,8 @@ impl RunSql for MonitorSql {
 /// Plans a check's query without running it, and refuses one that gives no verdict, or whose
 /// tables, columns or options are wrong.
 pub async fn validate_check(session: &Session, query: &str, run: &Arc<RunContext>) -> Result<()> {
+    // As when it runs, it sees neither the settings nor the temporary views of its maker.
+    let session = &session.engine.admin_session();
     let statement = one_query(query)?;
     let schema = session.describe(&statement, &[], run.clone()).await?.schema;
     if !session.is_check(&statement, schema.as_deref().unwrap_or(&Schema::empty()))? {

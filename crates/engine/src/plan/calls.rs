@@ -8,11 +8,10 @@ use concord_checks::FUNCTIONS;
 use concord_sql_compat::Reads;
 use concord_sql_compat::names::name_parts;
 use concord_sql_compat::tree::{arguments, function_name, string_constant};
-use concord_store::Store;
 use concord_udfs::ASSERT;
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, Statement, TableFactor, Visit, Visitor};
 
-use crate::saved::View;
+use crate::session::{Session, ViewScope};
 use crate::syntax::parse_query;
 
 /// The options through which a call can get a `max_diffs`.
@@ -37,22 +36,24 @@ pub struct Calls {
 
 impl Calls {
     /// Looks through a query and its views. `EXPLAIN` gives none of its rows, so it calls nothing.
-    pub fn find(query: &Statement, store: &Store) -> Self {
+    pub fn find(query: &Statement, session: &Session) -> Self {
         let mut calls = Self::default();
         if !matches!(query, Statement::Query(_)) {
             return calls;
         }
         let mut pending = Vec::new();
-        calls.assertions = calls.add_query(query, false, &mut pending);
+        calls.assertions = calls.add_query(query, ViewScope::Session, false, &mut pending);
         let mut visited = BTreeSet::new();
         let mut by_view = BTreeMap::new();
         while let Some(read) = pending.pop() {
             // A view that is missing or does not parse fails when the query is planned.
             if visited.insert(read.clone())
-                && let Ok(Some(view)) = store.get::<View>(&read.name)
+                && let Ok(Some(view)) = session.view(&read.name, read.scope)
                 && let Ok(query) = parse_query(&view.sql)
             {
-                by_view.insert(read.name, calls.add_query(&query, read.is_asserted, &mut pending));
+                let scope = ViewScope::inside(&view);
+                let assertions = calls.add_query(&query, scope, read.is_asserted, &mut pending);
+                by_view.insert((read.name, scope), assertions);
             }
         }
         calls.assertions_in_views = by_view.into_values().flatten().collect();
@@ -68,6 +69,7 @@ impl Calls {
     fn add_query(
         &mut self,
         query: &Statement,
+        scope: ViewScope,
         is_asserted: bool,
         views: &mut Vec<ViewRead>,
     ) -> Vec<Assertion> {
@@ -78,7 +80,7 @@ impl Calls {
         self.reads_unasserted_differences |= written.reads_differences && !is_asserted;
         self.may_be_cut_short |= written.may_be_cut_short;
         let reads = Reads::new(query);
-        views.extend(reads.views().map(|name| ViewRead { name: name.into(), is_asserted }));
+        views.extend(reads.views().map(|name| ViewRead { name: name.into(), scope, is_asserted }));
         written.assertions
     }
 }
@@ -87,6 +89,7 @@ impl Calls {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct ViewRead {
     name: String,
+    scope: ViewScope,
     is_asserted: bool,
 }
 

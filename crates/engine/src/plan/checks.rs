@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use concord_checks::{Pair, Resolver};
-use concord_error::Result;
+use concord_error::{Result, error};
 use concord_federation::cluster::Cluster;
 use concord_federation::{RunContext, Sources, names};
+use concord_sql_compat::parameters;
 use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 
 use super::Planner;
 use crate::dependencies;
-use crate::saved::{SavedPair, View};
+use crate::saved::SavedPair;
+use crate::syntax::parse_side;
 
 impl Resolver for Planner {
     fn sources(&self) -> &Sources {
@@ -24,15 +26,29 @@ impl Resolver for Planner {
         run: &'a Arc<RunContext>,
     ) -> BoxFuture<'a, Result<Option<LogicalPlan>>> {
         Box::pin(async move {
-            let store = &self.session.engine.store;
-
-            let known = store.names::<View>();
+            let known = self.session.view_names(self.scope());
             let Some(found) = names::find(name, known.iter().map(String::as_str), "view")? else {
                 return Ok(None);
             };
             let name = &known[found];
+            let Some(view) = self.session.view(name, self.scope())? else { return Ok(None) };
             let planner = Self { run: run.clone(), ..self.clone() };
-            planner.plan_view(name, &store.require(name)?).await.map(Some)
+            planner.plan_view(name, &view).await.map(Some)
+        })
+    }
+
+    fn query<'a>(
+        &'a self,
+        sql: &'a str,
+        run: &'a Arc<RunContext>,
+    ) -> BoxFuture<'a, Result<(String, LogicalPlan)>> {
+        Box::pin(async move {
+            let (label, query) = parse_side(sql)?;
+            if parameters::count(&query)? > 0 {
+                return Err(error!(Syntax, "a query that is a side cannot have parameters"));
+            }
+            let planner = Self { run: run.clone(), ..self.clone() };
+            Ok((label, planner.plan_table(query, &[], "the query").await?))
         })
     }
 

@@ -30,7 +30,7 @@ use crate::catalog;
 use crate::limits::MAX_VIEW_DEPTH;
 use crate::outcome::Rows;
 use crate::saved::View;
-use crate::session::Session;
+use crate::session::{Session, ViewScope};
 use crate::syntax::parse_query;
 use assertions::Evaluated;
 
@@ -43,7 +43,7 @@ pub struct Planner {
     session: Session,
     run: Arc<RunContext>,
     /// The views that are being planned, outermost first.
-    views: Vec<String>,
+    views: Vec<(String, Arc<View>)>,
 }
 
 impl Planner {
@@ -74,7 +74,7 @@ impl Planner {
 
     async fn run_on_datafusion(&self, query: &ast::Statement) -> Result<Rows> {
         let (query, labels) = self.rewrite(query.clone())?;
-        let calls = Calls::find(&query, &self.session.engine.store);
+        let calls = Calls::find(&query, &self.session);
         let (state, plan) = self.plan(query).await?;
         let evaluated = assertions::evaluated(&calls, &state, &plan)?;
         if evaluated == Evaluated::All {
@@ -162,33 +162,65 @@ impl Planner {
 
     /// Whether the query in hand may name files: its user is an admin, or it is an admin's view.
     fn may_read_files(&self) -> bool {
-        self.run.may_read_files || !self.views.is_empty()
+        self.run.may_read_files || self.scope() == ViewScope::Saved
     }
 
-    /// Plans a view with its maker's rights: only an admin makes one.
+    /// Which views the query in hand can read.
+    fn scope(&self) -> ViewScope {
+        self.views.last().map_or(ViewScope::Session, |(_, view)| ViewScope::inside(view))
+    }
+
+    /// The schemas in which the query in hand finds a bare name. A saved view has none, so that it
+    /// means the same to every session.
+    fn search_path(&self) -> Vec<String> {
+        match self.views.last() {
+            Some((_, view)) => {
+                view.temporary.iter().flat_map(|made| made.search_path.clone()).collect()
+            }
+            None => self.session.state().settings.search_path(),
+        }
+    }
+
+    /// Plans a view with its maker's rights: an admin's if it is saved, and else the session's.
     pub async fn plan_view(&self, name: &str, view: &View) -> Result<LogicalPlan> {
         let mut inner = self.clone();
-        inner.views.push(name.into());
-        if self.views.iter().any(|outer| outer == name) {
+        inner.views.push((name.into(), Arc::new(view.clone())));
+        let is_same = |(outer_name, outer): &(String, Arc<View>)| {
+            outer_name == name && ViewScope::inside(outer) == inner.scope()
+        };
+        if self.views.iter().any(is_same) {
+            let path: Vec<_> = inner.views.iter().map(|(name, _)| name.as_str()).collect();
             return Err(error!(InvalidArgument, "view \"{name}\" reads itself")
-                .with_detail(format!("The path is {}.", inner.views.join(" → "))));
+                .with_detail(format!("The path is {}.", path.join(" → "))));
         }
         if inner.views.len() > MAX_VIEW_DEPTH {
             return Err(error!(LimitExceeded, "views are nested more than {MAX_VIEW_DEPTH} deep"));
         }
-        let (query, labels) = self.rewrite(parse_query(&view.sql)?)?;
-        let (state, plan) = inner.plan(query).await?;
+        let subject = format!("view \"{name}\"");
+        inner.plan_table(parse_query(&view.sql)?, &view.column_names, &subject).await
+    }
+
+    /// Plans a query that stands for a table, so its columns must have names that differ. The first
+    /// of them take `column_names`. `subject` names the query in errors.
+    async fn plan_table(
+        &self,
+        query: ast::Statement,
+        column_names: &[String],
+        subject: &str,
+    ) -> Result<LogicalPlan> {
+        let (query, labels) = self.rewrite(query)?;
+        let (state, plan) = self.plan(query).await?;
         let plan = coerced(&state, plan)?;
         let labeled = labels.apply(plan.schema().as_arrow());
         let mut names: Vec<&String> = labeled.fields().iter().map(|field| field.name()).collect();
-        if view.column_names.len() > names.len() {
-            return Err(error!(Syntax, "view \"{name}\" has more column names than columns"));
+        if column_names.len() > names.len() {
+            return Err(error!(Syntax, "{subject} has more column names than columns"));
         }
-        names.splice(..view.column_names.len(), &view.column_names);
+        names.splice(..column_names.len(), column_names);
         if let Some((_, twice)) =
             names.iter().enumerate().find(|(i, name)| names[..*i].contains(name))
         {
-            return Err(error!(Ambiguous, "view \"{name}\" has two columns named \"{twice}\""));
+            return Err(error!(Ambiguous, "{subject} has two columns named \"{twice}\""));
         }
         let columns = plan.schema().columns().into_iter().zip(names);
         let columns: Vec<Expr> =

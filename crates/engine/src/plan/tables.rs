@@ -25,7 +25,6 @@ use futures::future::BoxFuture;
 use super::Planner;
 use crate::batches::{batch, in_memory};
 use crate::catalog::{self, NATIVE_QUERY};
-use crate::saved::View;
 use crate::syntax::parse_query;
 use crate::system;
 
@@ -149,7 +148,7 @@ impl Tables {
         if let Some(table) = self.native_queries.get(name) {
             return Ok(table.clone());
         }
-        if let Some(view) = engine.store.get::<View>(name)? {
+        if let Some(view) = self.planner.session.view(name, self.planner.scope())? {
             return Ok(Arc::new(ViewTable::new(self.planner.plan_view(name, &view).await?, None)));
         }
         if is_catalog_table("pg_catalog", name) {
@@ -159,13 +158,7 @@ impl Tables {
             return files::table(&engine.sources.engines, name, self.planner.may_read_files())
                 .await;
         }
-        // A view ignores the search path, so that it means the same to every session.
-        let search_path = if self.planner.views.is_empty() {
-            self.planner.session.state().settings.search_path()
-        } else {
-            Vec::new()
-        };
-        for schema in &search_path {
+        for schema in &self.planner.search_path() {
             let found = match schema.as_str() {
                 VIEW_SCHEMA => continue,
                 DATABASE => system::table(engine, name),
@@ -175,9 +168,10 @@ impl Tables {
                 return found;
             }
         }
+        let views = self.planner.session.view_names(self.planner.scope());
         Err(error!(UndefinedTable, "table \"{name}\" does not exist")
             .with_hint("A source's table is written source.table or source.schema.table.")
-            .suggesting(name, engine.store.names::<View>().iter().map(String::as_str)))
+            .suggesting(name, views.iter().map(String::as_str)))
     }
 }
 

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use concord_error::{Error, Result, error};
+use concord_federation::names::is_query;
 use concord_sql_compat::names::token_name;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use serde::{Deserialize, Serialize};
@@ -140,11 +141,23 @@ impl<'a> Words<'a> {
         digits.ok_or_else(|| self.expected("a number"))
     }
 
-    /// A side of a check, written as a dotted name or a string, in the form that a check takes.
+    /// A side of a check, written as a dotted name, a string or a query in brackets, in the form
+    /// that a check takes.
     pub fn side(&mut self) -> Result<String> {
+        if self.clone().take("(") {
+            let inside = self.parenthesized()?;
+            let query = inside.remaining_text();
+            return if is_query(query) {
+                Ok(query.into())
+            } else {
+                Err(inside.expected("a query"))
+            };
+        }
         self.string("a table").or_else(|_| {
             let start = self.clone();
-            self.dotted_name().map_err(|_| self.expected("a table, a view or a quoted path"))?;
+            self.dotted_name().map_err(|_| {
+                self.expected("a table, a view, a query in brackets or a quoted path")
+            })?;
             let tokens = &start.rest[..start.rest.len() - self.rest.len()];
             Ok(tokens.iter().map(|(_, bytes)| &self.sql[bytes.clone()]).collect())
         })
