@@ -17,6 +17,8 @@ pub enum Note {
     },
     Shards(Role, Vec<String>),
     OneTable,
+    /// Those of two text files, which were taken for headers and could as well be data.
+    FirstLinesDiffer,
     /// A saved pair that a check of many tables found, with its options as SQL.
     Pair {
         name: String,
@@ -130,6 +132,9 @@ impl fmt::Display for Note {
             Self::Shards(role, shards) => {
                 let count = counted(shards.len() as u64, "shard");
                 format!("the {role} is {count}: {}", shards.join(", "))
+            }
+            Self::FirstLinesDiffer => {
+                "the first lines differ; if they are data and not headers, give header_row => 0".into()
             }
             Self::OneTable => "both sides are the same table".into(),
             Self::Pair { name, options } if options.is_empty() => format!("checked as the pair \"{name}\""),

@@ -112,6 +112,8 @@ async fn a_blank_line_is_a_null_only_where_it_can_be_a_row() {
     assert_eq!(desk.select("one.csv?null_text=").await.len(), 6);
     desk.write("two.csv", "a,b\n1,x\n,\n\n2,y\n");
     assert_eq!(desk.select("two.csv").await, ["1|x", "2|y"]);
+    let notes = desk.same(&format!("'{0}', '{0}'", desk.path("two.csv"))).await;
+    assert_contains(&notes, &["2 blank rows left out", "null_text => ''"]);
     assert_eq!(desk.select("two.csv?null_text=").await, ["1|x", "2|y", "NULL|NULL"]);
     desk.write("commas.csv", "amount\n1,5\n2\n3,25\n");
     assert_eq!(desk.select("commas.csv").await, ["1.50", "2.00", "3.25"]);

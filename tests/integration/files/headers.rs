@@ -82,6 +82,13 @@ async fn first_lines_that_may_be_data_must_not_differ_as_names_may() {
         assert_eq!(desk.content(&format!("{a}, {b}, header_row => 0")).await.counts(), (1, 1, 0));
         desk.same(&format!("{a}, {b}, header_row => 1")).await;
     }
+    let moved =
+        desk.content(&format!("{a}, {}", desk.write("b.csv", "Ann,Rome\nBob,Oslo\n"))).await;
+    assert_eq!(&moved["status"], "fail");
+    assert_contains(&moved["notes"], &["header_row => 0"]);
+    let [ann, zed] = ["Ann", "Zed"]
+        .map(|name| desk.write(&format!("{name}.csv"), format!("{name},\nBob,Oslo\nCy,Rome\n")));
+    desk.refuses(&format!("{ann}, {zed}"), &["more than a title"]).await;
     let [upper, lower] = ["Name,CITY", "name,city"].map(|names| {
         desk.write(&format!("{}.csv", &names[..1] == "N"), format!("{names}\nBob,Oslo\n"))
     });

@@ -237,6 +237,8 @@ async fn a_currency_sign_is_passed_over_only_against_a_value_that_has_none() {
     let findings =
         desk.concord.lines(&format!("SELECT summary FROM reconcile_explain({sides})")).await;
     assert_eq!(findings, ["v is in another currency in 1 row"]);
-    write("mixed.csv", "$5|€5");
+    let mixed = write("mixed.csv", "$5|€5");
+    let profile = format!("SELECT DISTINCT status FROM reconcile_profile({mixed}, {mixed})");
+    assert_eq!(desk.concord.lines(&profile).await, ["pass"]);
     assert_eq!(desk.select("mixed.csv").await, ["1|$5", "2|€5"]);
 }

@@ -171,7 +171,11 @@ impl Policies {
             empty_is_null: named.empty_is_null.or(general.empty_is_null),
             allow_rounding: named.allow_rounding.or(general.allow_rounding),
             tolerance: named.tolerance,
-            compare_as: named.compare_as,
+            // Amounts in several currencies have no sum and no order.
+            compare_as: match named.has_currencies && purpose == Use::Figure {
+                true => Some(Form::Text),
+                false => named.compare_as,
+            },
             has_currencies: named.has_currencies && purpose == Use::Value,
             ..general
         };

@@ -86,7 +86,7 @@ impl Spelled {
     fn as_null(text: &str, role: Role) -> Option<Rereading> {
         NULL_WORDS.contains(&text).then(|| Rereading {
             value: None,
-            phrase: format!("has {text} for NULL in the {role}"),
+            phrase: format!("has the text '{text}' for NULL in the {role}"),
             remedy: Some(Remedy::NullText(text.into())),
         })
     }

@@ -9,6 +9,7 @@ use concord_federation::files::{FileTable, Leftover, Partner, Quoting};
 use concord_federation::names;
 
 use super::{Part, Side};
+use crate::note::Note;
 use crate::options::{KEY, MAPPING, Options};
 
 impl Side {
@@ -36,10 +37,10 @@ impl Side {
             }
         }
         let [source, target] = sides;
-        let sides = [source?, target?];
+        let mut sides = [source?, target?];
         refuse_unlike_leftovers(&sides)?;
         if !options.has(KEY) && !options.has(MAPPING) {
-            refuse_unlike_first_lines(&sides)?;
+            compare_first_lines(&mut sides)?;
         }
         Ok(sides)
     }
@@ -109,8 +110,8 @@ fn refuse_unlike_leftovers(sides: &PerSide<Side>) -> Result<()> {
 }
 
 /// Names match in any case and with any spaces, but values do not. So two first lines that could as
-/// well be data must not differ in just that.
-fn refuse_unlike_first_lines(sides: &PerSide<Side>) -> Result<()> {
+/// well be data must not differ in just that. Where they differ in more, a note says so.
+fn compare_first_lines(sides: &mut PerSide<Side>) -> Result<()> {
     let [Some(source), Some(target)] = sides.each_ref().map(unproven_header) else { return Ok(()) };
     let fold = |cell: &&str| {
         cell.to_lowercase()
@@ -118,6 +119,9 @@ fn refuse_unlike_first_lines(sides: &PerSide<Side>) -> Result<()> {
     };
     let only_in_source: HashSet<_> = source.difference(&target).map(fold).collect();
     if target.difference(&source).all(|cell| !only_in_source.contains(&fold(cell))) {
+        if !only_in_source.is_empty() {
+            sides[SOURCE].notes.push(Note::FirstLinesDiffer);
+        }
         return Ok(());
     }
     Err(error!(

@@ -128,10 +128,14 @@ impl Files {
         encodings.dedup();
         let mut notes: Vec<_> =
             encodings.iter().map(|name| format!("read with encoding {name}")).collect();
-        let blank_rows: u64 = surveys.map(|own| own.remarks.blank_rows).sum();
-        notes.extend(
-            (blank_rows > 0).then(|| format!("{} left out", counted(blank_rows, "blank row"))),
-        );
+        let blank_rows: u64 = surveys.clone().map(|survey| survey.remarks.blank_rows).sum();
+        if blank_rows > 0 {
+            let advice = match surveys.clone().any(|survey| survey.remarks.has_null_rows) {
+                true => " (null_text => '' keeps rows of NULLs)",
+                false => "",
+            };
+            notes.push(format!("{} left out{advice}", counted(blank_rows, "blank row")));
+        }
         notes
     }
 

@@ -49,9 +49,12 @@ impl TextFile {
         let end_line = Layout::end_line(options, || last_line(object, options, stop))?;
         let open = |options: &TextOptions| {
             let head = Head::read(object, is_tabbed, end_line, options)?;
-            if head.text().starts_with("{\"") && options.quoting().is_none() {
+            if head.text().starts_with("{\"")
+                && options.quoting().is_none()
+                && options.header_row().is_none()
+            {
                 return Err(error!(InvalidData, "it holds JSON, and is named as delimited text")
-                    .with_hint("Call it .jsonl. If its cells hold JSON, give quoting."));
+                    .with_hint("Call it .jsonl. If it is delimited text with no header, give header_row => 0."));
             }
             Opener { object, head, reach, stop }.open()
         };
@@ -254,7 +257,11 @@ impl Delimited {
             }
         }
         if let Some(seen) = seen {
-            seen.remarks = Remarks { blank_rows: body.blank_rows, encoding: text.encoding() };
+            seen.remarks = Remarks {
+                blank_rows: body.blank_rows,
+                has_null_rows: body.has_null_rows,
+                encoding: text.encoding(),
+            };
         }
         Ok(())
     }

@@ -103,27 +103,41 @@ impl Header {
             HeaderOrigin::Partner => is_like_the_table(row, &rows[self.at..]),
             _ => row.texts().all(|text| look_as_name(text) == Look::Number),
         };
-        let hint = format!(
-            "If the table starts there, give {}. Else give the {noun} of its header, or 0 for none.",
-            setting("header_row", header.line)
-        );
         if let Some(Row { line, .. }) = above.iter().find(is_data) {
             let fault = "looks like data, but is above what looks like the header";
+            let hint = header_row_hint(header, noun);
             return Err(error!(Ambiguous, "{noun} {line} {fault}").with_hint(hint));
         }
-        if self.origin == HeaderOrigin::Partner {
-            return Ok(None);
-        }
+        Ok((self.origin != HeaderOrigin::Partner).then(|| self.leftover(rows, noun)))
+    }
+
+    /// In delimited text, the titles as a leftover if the last of them could as well be a row with
+    /// one value: it has the table's separators, and no blank line sets it apart.
+    pub fn titles_like_rows(self, rows: &[Row]) -> Option<Leftover> {
+        let last = rows.get(self.at.checked_sub(1)?)?;
+        let is_like_a_row = last.filled() > 0 && last.width() >= rows[self.at].width();
+        (self.origin == HeaderOrigin::Guessed && is_like_a_row).then(|| self.leftover(rows, "line"))
+    }
+
+    fn leftover(self, rows: &[Row], noun: &str) -> Leftover {
         let mut content = DefaultHasher::new();
-        for row in above {
+        for row in rows[..self.at].iter().filter(|row| row.filled() > 0) {
             row.texts().take(row.filled_width()).collect::<Vec<_>>().hash(&mut content);
         }
+        let header = &rows[self.at];
         let refusal = error!(
             Ambiguous,
             "{noun} {} looks like the header, but there is more than a title above it", header.line
         );
-        Ok(Some(Leftover::new(&content, refusal.with_hint(hint))))
+        Leftover::new(&content, refusal.with_hint(header_row_hint(header, noun)))
     }
+}
+
+fn header_row_hint(header: &Row, noun: &str) -> String {
+    format!(
+        "If the table starts there, give {}. Else give the {noun} of its header, or 0 for none.",
+        setting("header_row", header.line)
+    )
 }
 
 /// The first row in which most cells are column names of the other side.

@@ -36,6 +36,8 @@ pub struct Layout {
     /// The header is all in quotes, so they do not show that an empty cell is meant.
     quotes_all: bool,
     leftover: Option<Leftover>,
+    /// A leftover too, unless the rows show that the header is one.
+    titles_like_rows: Option<Leftover>,
     notes: Vec<String>,
 }
 
@@ -89,8 +91,6 @@ impl Layout {
         if options.footer_rows() > 0 {
             notes.push(format!("{} at the end left out", counted(options.footer_rows(), noun)));
         }
-        let table = || rows.iter().skip(header.at);
-        let columns = (0..first.width()).filter(|at| table().any(|row| row.is_filled(*at)));
         let cell = |text: &str| if is_absent { String::new() } else { text.to_owned() };
         Ok(Self {
             lines: first_line..end_line,
@@ -98,11 +98,19 @@ impl Layout {
             origin: header.origin,
             header: first.texts().map(cell).collect(),
             min_width: if is_absent { first.width() } else { first.filled_width() },
-            has_one_column: if is_absent { first.width() == 1 } else { columns.count() == 1 },
+            has_one_column: match grid {
+                Grid::Sheet if !is_absent => first.filled() == 1,
+                _ => first.width() == 1,
+            },
             keeps_bare_rows: grid == Grid::Lines(Quoting::Copy)
                 || options.null_texts().iter().any(String::is_empty),
             quotes_all: first.width() > 1 && first.quoted() == first.width(),
             leftover: header.rows_above(rows, noun)?,
+            titles_like_rows: if grid == Grid::Sheet {
+                None
+            } else {
+                header.titles_like_rows(rows)
+            },
             notes,
         })
     }
@@ -131,7 +139,7 @@ impl Layout {
     /// With `is_at_start`, the rows that it is given start at [`Self::lines`].
     pub fn body(&self, is_at_start: bool) -> Body<'_> {
         let awaits_header = is_at_start && self.origin != HeaderOrigin::Absent;
-        Body { layout: self, awaits_header, first_row: None, blank_rows: 0 }
+        Body { layout: self, awaits_header, first_row: None, blank_rows: 0, has_null_rows: false }
     }
 
     /// The file whose rows `survey` has seen. A column with neither a name nor a value is dropped.
@@ -174,10 +182,11 @@ impl Layout {
         if names.len() > 2 && survey.rows > 1 && survey.cells_in_last_row == 1 {
             notes.push(format!("the last {noun} has one cell; footer_rows leaves out a footer"));
         }
+        let titles = self.titles_like_rows.filter(|_| evidence != Evidence::Header);
         Ok(TextFile {
             positions,
             notes,
-            leftovers: Vec::from_iter(self.leftover),
+            leftovers: Vec::from_iter(self.leftover.or(titles)),
             header: self.origin,
             unproven_header: (is_guessed && evidence != Evidence::Header).then_some(self.header),
             ..TextFile::new(names, survey, rows, options)
@@ -192,6 +201,8 @@ pub struct Body<'a> {
     /// The line and the width of the first row of data, which all others must be as wide as.
     first_row: Option<(u64, usize)>,
     pub blank_rows: u64,
+    /// Some blank rows have the table's separators, as rows of NULLs would.
+    pub has_null_rows: bool,
 }
 
 impl Body<'_> {
@@ -209,6 +220,7 @@ impl Body<'_> {
         let is_bare = row.is_empty() && (layout.quotes_all || row.quoted() == 0);
         if (is_bare && !(fits && layout.keeps_bare_rows)) || (!fits && is_spaces()) {
             self.blank_rows += 1;
+            self.has_null_rows |= fits;
             return Ok(true);
         }
         if !fits {

@@ -55,6 +55,8 @@ trait Rows: Debug + Send + Sync {
 #[derive(Debug, Clone, Default)]
 pub struct Remarks {
     pub blank_rows: u64,
+    /// Some of those could be rows of NULLs.
+    pub has_null_rows: bool,
     /// Unless it is UTF-8.
     pub encoding: Option<&'static str>,
 }
