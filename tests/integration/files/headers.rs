@@ -155,9 +155,12 @@ async fn a_footer_is_an_error_until_footer_rows_leaves_it_out() {
     assert_eq!(row.counts(), (0, 1, 0));
     assert_contains(&row["notes"], &["footer_rows"]);
 
+    for rows in ["1,a\n2\n3,c\n", "1,a\n2,b\n\"3,c\n"] {
+        let torn = desk.write("torn.csv", format!("id,name\n{rows}"));
+        let error = desk.concord.error(&format!("SELECT * FROM {torn}")).await;
+        assert!(!error.hint.unwrap().contains("footer_rows"), "{rows}");
+    }
     let torn = desk.write("torn.csv", "id,name\n1,a\n2\n3,c\n");
-    let error = desk.concord.error(&format!("SELECT * FROM {torn}")).await;
-    assert!(!error.hint.unwrap().contains("footer_rows"));
     desk.refuses(&format!("{torn}, {torn}, footer_rows => 4"), &["footer_rows is 4"]).await;
 }
 

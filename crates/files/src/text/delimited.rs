@@ -287,10 +287,11 @@ impl Delimited {
             let line = &text.text()[..length];
             if !is_blank(line) {
                 row.start(text.line);
-                let is_split = self.dialect.split(line, true, &mut row).is_ok();
-                let is_short = row.width() < self.layout.width();
-                // A row that is cut off within quotes has the cells of the table, or more.
-                let is_odd = if is_split { !self.layout.could_hold(&row) } else { is_short };
+                let is_odd = match self.dialect.split(line, true, &mut row) {
+                    Ok(_) => !self.layout.could_hold(&row),
+                    // A row with a stray quote still has the table's separators.
+                    Err(_) => line.split(&self.dialect.separator).count() < self.layout.width(),
+                };
                 footer_rows = text.line - first + 1;
                 if !is_odd || footer_rows > MAX_FOOTER_ROWS {
                     return error;
