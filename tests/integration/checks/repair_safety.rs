@@ -284,3 +284,36 @@ async fn a_repair_of_random_related_tables_passes_and_changes_nothing_else() {
         assert_eq!(sides.in_target("SELECT * FROM outsider").await, ["0"], "seed {seed}");
     }
 }
+
+#[tokio::test]
+async fn a_unique_value_is_freed_before_it_is_taken_and_a_swap_is_refused() {
+    let table =
+        "CREATE TABLE t (id int PRIMARY KEY, email varchar(9), CONSTRAINT one UNIQUE (email))";
+    let source = "INSERT INTO t VALUES (1, 'b'), (2, 'c'), (3, 'd'), (4, 'y'), (5, 'x'), (6, 'a')";
+    let target = "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'x'), (5, 'y')";
+    for kind in KINDS {
+        let sides = Sides::alike(kind, table, source, target).await;
+        let reasons = sides.repair("'a.t', 'b.t'").await;
+        assert_eq!(reasons.len(), 2, "{kind:?}: {reasons:?}");
+        assert_contains(&reasons[0], &["another row of the target holds its value"]);
+        let left = sides.in_target("SELECT * FROM t ORDER BY id").await;
+        assert_eq!(left, ["1|b", "2|c", "3|d", "4|x", "5|y", "6|a"], "{kind:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_row_that_a_wrong_value_has_moved_across_the_filter_is_left_alone() {
+    let table = "CREATE TABLE t (id int PRIMARY KEY, day int)";
+    let source = "INSERT INTO t VALUES (1, 30), (2, 32), (4, 1)";
+    let target = "INSERT INTO t VALUES (1, 32), (2, 30), (3, 1)";
+    for kind in KINDS {
+        let sides = Sides::alike(kind, table, source, target).await;
+        let reasons = sides.repair("'a.t', 'b.t', filter => 'day < 31'").await;
+        assert_eq!(reasons.len(), 2, "{kind:?}: {reasons:?}");
+        assert_contains(&reasons.concat(), &["outside the filter", "in the unique index"]);
+        assert_eq!(sides.in_target("SELECT * FROM t ORDER BY id").await, ["1|32", "2|30", "4|1"]);
+
+        assert!(sides.repair("'a.t', 'b.t', source_filter => 'day < 31'").await.is_empty());
+        assert_eq!(sides.in_target("SELECT * FROM t ORDER BY id").await, ["1|30", "4|1"]);
+    }
+}

@@ -3,6 +3,8 @@
 //! Invariant: a row that the source has is never deleted from the target, and no statement changes
 //! a row other than its own. What cannot be mended in that way is a row with a reason.
 
+mod counts;
+mod filtered;
 mod pairing;
 mod references;
 mod script;

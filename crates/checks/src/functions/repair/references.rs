@@ -1,25 +1,22 @@
-//! What a statement does to foreign keys, and what the target's other rows mean for that.
+//! What a statement does to foreign keys and unique indexes, and what the target's other rows mean for that.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use concord_canon::{Kind, SOURCE, TARGET, Value};
-use concord_connectors::{ForeignKey, texts};
-use concord_error::{Result, error};
-use concord_federation::{Disclosure, Lease, Output};
+use concord_canon::{SOURCE, TARGET, Value};
+use concord_connectors::ForeignKey;
+use concord_error::Result;
 
+use super::counts;
 use super::statements::{Locator, Writer};
 use super::step::{Refusal, Step};
 use crate::diff::RowDifference;
 
-/// How many counts are asked for in one query.
-const COUNTS_IN_A_QUERY: usize = 100;
-
-/// One thing that a statement does to one foreign key.
+/// One thing that a statement does to one constraint.
 pub struct Link {
     pub effect: Effect,
-    pub key: Arc<ForeignKey>,
-    /// The values of the key's columns. `None` if they are not all compared, or one is NULL.
+    pub constraint: Arc<Constraint>,
+    /// The values of the constraint's columns. `None` if they are not all compared, or one is NULL.
     pub values: Option<Vec<String>>,
     /// What `count_sql` gave.
     pub count: u64,
@@ -34,27 +31,53 @@ pub enum Effect {
     AddsParent,
     /// A parent goes, or gets another key. The count is of the rows that refer to it now.
     DropsParent,
+    /// A row comes to hold a unique value. The count is of the other rows that hold it now.
+    TakesUnique,
+    FreesUnique,
 }
 
-/// The foreign keys that start or end at the table that is repaired.
-pub struct References(Vec<Arc<ForeignKey>>);
+pub enum Constraint {
+    ForeignKey(ForeignKey),
+    Unique { table: String, name: String, columns: Vec<String> },
+}
+
+/// The foreign keys that start or end at the table that is repaired, and its unique indexes.
+pub struct References(Vec<Arc<Constraint>>);
+
+impl Constraint {
+    pub fn table_and_name(&self) -> (&str, &str) {
+        match self {
+            Self::ForeignKey(key) => (&key.child, &key.name),
+            Self::Unique { table, name, .. } => (table, name),
+        }
+    }
+}
 
 impl Link {
     /// Why its statement cannot run if no other clears the way.
     pub fn refusal(&self) -> Refusal {
-        let constraint = self.key.name.clone();
-        match self.effect {
-            Effect::DropsParent | Effect::AddsParent => {
-                Refusal::Referenced { constraint, child: self.key.child.clone() }
+        match (&*self.constraint, self.effect) {
+            (Constraint::Unique { name, .. }, _) => Refusal::Taken { index: name.clone() },
+            (Constraint::ForeignKey(key), Effect::DropsParent | Effect::AddsParent) => {
+                Refusal::Referenced { constraint: key.name.clone(), child: key.child.clone() }
             }
-            _ => Refusal::NoParent { constraint, parent: self.key.parent.clone() },
+            (Constraint::ForeignKey(key), _) => {
+                Refusal::NoParent { constraint: key.name.clone(), parent: key.parent.clone() }
+            }
         }
     }
 }
 
 impl References {
     pub fn new(writer: &Writer<'_>) -> Self {
-        Self(writer.constraints.foreign_keys.iter().cloned().map(Arc::new).collect())
+        let foreign_keys = writer.constraints.foreign_keys.iter().cloned();
+        let unique = writer.table.indexes.iter().filter(|index| index.unique);
+        let unique = unique.map(|index| Constraint::Unique {
+            table: writer.table_name(),
+            name: index.name.clone(),
+            columns: index.columns.clone(),
+        });
+        Self(foreign_keys.map(Constraint::ForeignKey).chain(unique).map(Arc::new).collect())
     }
 
     /// The links of the statement that mends a difference. `old_row` finds the target's row.
@@ -75,25 +98,49 @@ impl References {
             true => old_value(field),
             false => writer.value(field, new.as_ref()?),
         };
-        let dialect = &writer.query.dialect;
-        let table = dialect.table_name(&writer.table.entry.schema, &writer.table.entry.name);
+        let table = writer.table_name();
         let mut links = Vec::new();
-        for key in &self.0 {
+        for constraint in &self.0 {
             let link = |effect, values: Option<Vec<Value<'_>>>, count_sql| {
-                let text = |value: &Value<'_>| Some(value.text()?.into_owned());
+                let text = |value: &Value<'_>| match effect {
+                    // The index's collation may take more texts for one than the check does.
+                    Effect::TakesUnique | Effect::FreesUnique => {
+                        Some(value.text()?.trim_end().to_lowercase())
+                    }
+                    _ => Some(value.text()?.into_owned()),
+                };
                 let values = values.and_then(|values| values.iter().map(text).collect());
-                Link { effect, key: Arc::clone(key), values, count: 0, count_sql }
+                Link { effect, constraint: Arc::clone(constraint), values, count: 0, count_sql }
             };
             let values = |columns: &[String], value: &dyn Fn(usize) -> Option<Value<'static>>| {
                 let values = writer.fields_of(columns)?.into_iter().map(value);
-                values.map(|value| value.filter(|value| *value != Value::Null)).collect()
+                values
+                    .map(|value| value.filter(|value| *value != Value::Null))
+                    .collect::<Option<Vec<_>>>()
+            };
+            let key = match &**constraint {
+                Constraint::ForeignKey(key) => key,
+                Constraint::Unique { columns, .. } if touches(columns) => {
+                    let is_guarded = is_guarded_by_the_key(writer, columns);
+                    if let Some(old) = values(columns, &old_value).filter(|_| !is_guarded) {
+                        links.push(link(Effect::FreesUnique, Some(old), None));
+                    }
+                    let is_duplicate = new.as_ref().is_some_and(|row| row.other_side_has_key);
+                    if let Some(new) = values(columns, &new_value)
+                        && (!is_guarded || is_duplicate)
+                    {
+                        let count_sql = count_holders(writer, columns, &new, old_row);
+                        links.push(link(Effect::TakesUnique, Some(new), count_sql));
+                    }
+                    continue;
+                }
+                Constraint::Unique { .. } => continue,
             };
             if key.child == table && touches(&key.child_columns) {
                 if let Some(old) = values(&key.child_columns, &old_value) {
                     links.push(link(Effect::DropsReference, Some(old), None));
                 }
                 if let Some(new) = values(&key.child_columns, &new_value) {
-                    let new: Vec<Value<'static>> = new;
                     let count_sql = count_parents(writer, key, &new);
                     links.push(link(Effect::AddsReference, Some(new), count_sql));
                 }
@@ -113,15 +160,43 @@ impl References {
     }
 }
 
+/// Whether the check has shown that no row holds a missing row's values in these columns: it saw all
+/// the rows, and they cover its key.
+fn is_guarded_by_the_key(writer: &Writer<'_>, columns: &[String]) -> bool {
+    let covers = |fields: Vec<usize>| writer.fields.key.iter().all(|at| fields.contains(at));
+    writer.query.filters.is_empty() && writer.fields_of(columns).is_some_and(covers)
+}
+
+/// SQL for the number of rows, other than `old_row`, that have these values.
+fn count_holders(
+    writer: &Writer<'_>,
+    columns: &[String],
+    values: &[Value<'_>],
+    old_row: Option<&Locator>,
+) -> Option<String> {
+    let mut tests = equalities(writer, columns, columns, values)?;
+    tests.extend(old_row.map(|row| format!("CASE WHEN {} THEN 1 ELSE 0 END = 0", row.condition)));
+    Some(format!("(SELECT COUNT(*) FROM {} WHERE {})", writer.table_name(), tests.join(" AND ")))
+}
+
+/// That each of `columns` has its value, which has the type of the repaired table's `typed_as`.
+fn equalities(
+    writer: &Writer<'_>,
+    columns: &[String],
+    typed_as: &[String],
+    values: &[Value<'_>],
+) -> Option<Vec<String>> {
+    let dialect = &writer.query.dialect;
+    let test = |((name, typed_as), value): ((&String, &String), &Value<'_>)| {
+        let column = writer.table.columns.iter().find(|column| column.name == *typed_as)?;
+        Some(format!("{} = {}", dialect.quote_name(name), dialect.literal(value, &column.ty)?))
+    };
+    columns.iter().zip(typed_as).zip(values).map(test).collect()
+}
+
 /// SQL for the number of parents that have these values.
 fn count_parents(writer: &Writer<'_>, key: &ForeignKey, values: &[Value<'_>]) -> Option<String> {
-    let dialect = &writer.query.dialect;
-    let mut tests = Vec::new();
-    for ((child, parent), value) in key.child_columns.iter().zip(&key.parent_columns).zip(values) {
-        let column = writer.table.columns.iter().find(|column| column.name == *child)?;
-        let literal = dialect.literal(value, &column.ty)?;
-        tests.push(format!("{} = {literal}", dialect.quote_name(parent)));
-    }
+    let tests = equalities(writer, &key.parent_columns, &key.child_columns, values)?;
     Some(format!("(SELECT COUNT(*) FROM {} WHERE {})", key.parent, tests.join(" AND ")))
 }
 
@@ -143,35 +218,17 @@ fn count_children(writer: &Writer<'_>, key: &ForeignKey, row: &Locator) -> Strin
 
 /// Asks the target for the count of each link that needs one.
 pub async fn count(writer: &Writer<'_>, steps: &mut [Step]) -> Result<()> {
-    let mut wanted = HashMap::<String, Vec<&mut u64>>::new();
-    for link in steps.iter_mut().flat_map(|step| &mut step.links) {
-        if let Some(sql) = link.count_sql.take() {
-            wanted.entry(sql).or_default().push(&mut link.count);
+    let links = steps.iter().flat_map(|step| &step.links);
+    let subqueries: BTreeSet<_> = links.filter_map(|link| link.count_sql.clone()).collect();
+    let subqueries = Vec::from_iter(subqueries);
+    let counts = counts::fetch(writer.query, &subqueries).await?;
+    let counts: HashMap<_, _> = subqueries.into_iter().zip(counts).collect();
+    for step in steps {
+        for link in &mut step.links {
+            link.count = link.count_sql.take().map_or(0, |sql| counts[&sql]);
         }
+        // A value that nobody holds needs no place in the order.
+        step.links.retain(|link| link.effect != Effect::TakesUnique || link.count > 0);
     }
-    if wanted.is_empty() {
-        return Ok(());
-    }
-    let mut wanted: Vec<_> = wanted.into_iter().collect();
-    let mut query = writer.query.selecting(Vec::new());
-    query.from.clear();
-    query.filters.clear();
-    let mut lease = Lease::take(&query.source).await?;
-    for chunk in wanted.chunks_mut(COUNTS_IN_A_QUERY) {
-        query.outputs.clear();
-        for (sql, _) in &*chunk {
-            query.outputs.push(Output::computed(sql.clone(), Kind::BIGINT, Disclosure::Summary));
-        }
-        let statement = query.statement();
-        let row = texts(lease.run(&statement)).await?.pop().unwrap_or_default();
-        for (at, (_, counts)) in chunk.iter_mut().enumerate() {
-            let found = row.get(at).and_then(|cell| cell.as_ref()?.parse::<u64>().ok());
-            let found = found.ok_or_else(|| error!(Source, "the source did not send a count"))?;
-            for count in counts {
-                **count = found;
-            }
-        }
-    }
-    lease.release().await;
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Puts the steps of one or many tables in an order in which they can run.
 //!
 //! Invariant: no statement deletes a row, or changes its key, while another row refers to it. So no
-//! foreign key cascades, and none fails. A step for which no order allows that is refused.
+//! foreign key cascades, and none fails. A unique value is freed before it is taken. A step for which no order allows that is refused.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -17,7 +17,7 @@ const ORDER_BYTES: usize = 1 + 2 * size_of::<u64>();
 /// A phase, and how many steps of that phase must run one after another before this one.
 type Place = (Phase, u64);
 
-/// The steps so far. Only those that touch a foreign key must stay in memory.
+/// The steps so far. Only those that touch a constraint must stay in memory.
 pub struct Script {
     sorter: Sorter,
     rows: u64,
@@ -27,7 +27,7 @@ pub struct Script {
 /// The rows of a finished script.
 pub struct Rows(Sorted);
 
-/// The steps that have each effect on each value of each foreign key.
+/// The steps that have each effect on each value of each constraint.
 struct Effects<'a>(HashMap<(Effect, &'a str, &'a str, &'a [String]), Vec<usize>>);
 
 impl Script {
@@ -124,9 +124,10 @@ impl<'a> Effects<'a> {
     fn new(steps: &'a [Step]) -> Self {
         let mut effects = HashMap::<_, Vec<usize>>::new();
         for (at, step) in steps.iter().enumerate() {
-            for Link { effect, key, values, .. } in &step.links {
+            for Link { effect, constraint, values, .. } in &step.links {
                 if let Some(values) = values {
-                    let key = (*effect, key.child.as_str(), key.name.as_str(), values.as_slice());
+                    let (table, name) = constraint.table_and_name();
+                    let key = (*effect, table, name, values.as_slice());
                     effects.entry(key).or_default().push(at);
                 }
             }
@@ -134,10 +135,11 @@ impl<'a> Effects<'a> {
         Self(effects)
     }
 
-    /// The steps that have `effect` on the same value of the same key as `link`.
+    /// The steps that have `effect` on the same value of the same constraint as `link`.
     fn steps(&self, effect: Effect, link: &'a Link) -> &[usize] {
         let Some(values) = &link.values else { return &[] };
-        let key = (effect, link.key.child.as_str(), link.key.name.as_str(), values.as_slice());
+        let (table, name) = link.constraint.table_and_name();
+        let key = (effect, table, name, values.as_slice());
         self.0.get(&key).map_or(&[], Vec::as_slice)
     }
 
@@ -156,7 +158,11 @@ impl<'a> Effects<'a> {
             }
             // A key must be given up before another row takes it.
             Effect::AddsParent => Some(self.steps(Effect::DropsParent, link)),
-            Effect::DropsReference => Some(&[]),
+            Effect::TakesUnique => {
+                let freeing = self.steps(Effect::FreesUnique, link);
+                (freeing.len() as u64 >= link.count).then_some(freeing)
+            }
+            Effect::DropsReference | Effect::FreesUnique => Some(&[]),
         }
     }
 }

@@ -56,6 +56,11 @@ impl<'a> Writer<'a> {
         })
     }
 
+    /// The table's name in the target's SQL.
+    pub fn table_name(&self) -> String {
+        self.dialect.table_name(&self.table.entry.schema, &self.table.entry.name)
+    }
+
     /// The field of each of these columns of the target, if all are compared.
     pub fn fields_of(&self, columns: &[String]) -> Option<Vec<usize>> {
         columns.iter().map(|name| self.field_of(name)).collect()

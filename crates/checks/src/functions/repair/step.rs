@@ -22,7 +22,7 @@ result_row! {
     }
 }
 
-/// Statements run in this order unless a foreign key needs another, so that a unique value is
+/// Statements run in this order unless a constraint needs another, so that a unique value is
 /// freed before it is taken again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -55,6 +55,8 @@ pub enum Refusal {
     TooManyToPair,
     Referenced { constraint: String, child: String },
     NoParent { constraint: String, parent: String },
+    Taken { index: String },
+    OutsideFilter,
     Late { subscription: String, state: &'static str },
     NoColumn { column: String },
     NoTable(String),
@@ -123,6 +125,13 @@ impl fmt::Display for Refusal {
                     "{parent} lacks the row that it refers to, by constraint \"{constraint}\""
                 )
             }
+            Self::Taken { index } => {
+                write!(
+                    f,
+                    "another row of the target holds its value in the unique index \"{index}\""
+                )
+            }
+            Self::OutsideFilter => f.write_str("the source has its key, outside the filter"),
             Self::Late { subscription, state } => {
                 write!(f, "it may only be late: subscription \"{subscription}\" is {state}")
             }

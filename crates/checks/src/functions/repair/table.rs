@@ -9,6 +9,7 @@ use concord_error::{Result, error};
 use concord_federation::Lease;
 use futures::stream::BoxStream;
 
+use super::filtered;
 use super::pairing::{LoneRows, Outcome};
 use super::references::{self, References};
 use super::statements::Writer;
@@ -20,7 +21,7 @@ use crate::functions::listing::{Listing, MISSING_COLUMN};
 use crate::note::Note;
 use crate::options::{FunctionName, MASK_COLUMNS};
 
-/// How many steps have their foreign keys looked up together.
+/// How many steps have their constraints looked up together.
 const BATCH_STEPS: usize = 2000;
 
 impl Listing for Step {
@@ -56,8 +57,8 @@ impl Listing for Step {
             let mut has_inserts = false;
             let mut has_updates = false;
             loop {
-                let mut steps = Vec::new();
-                while steps.len() < BATCH_STEPS {
+                let mut outcomes = Vec::new();
+                while outcomes.len() < BATCH_STEPS {
                     let outcome = if let (Some(difference), Some(lone)) = (next.take(), &mut lone_rows) {
                         next = content.diff.next().await?;
                         lone.keep(&writer, difference)
@@ -68,13 +69,16 @@ impl Listing for Step {
                         let Some(outcome) = paired.next() else { break };
                         Some(outcome)
                     };
-                    steps.extend(outcome.map(|outcome| step(&writer, &references, outcome)));
+                    outcomes.extend(outcome);
                 }
-                if steps.is_empty() {
+                if outcomes.is_empty() {
                     break;
                 }
+                let spared = filtered::spare_rows(&comparison, &mut outcomes).await;
+                spared.map_err(|error| comparison.sides[SOURCE].in_error(error))?;
+                let mut steps: Vec<_> = outcomes.into_iter().map(|outcome| step(&writer, &references, outcome)).collect();
                 let counted = references::count(&writer, &mut steps).await;
-                counted.map_err(|error| in_target(error.within("following its foreign keys")))?;
+                counted.map_err(|error| in_target(error.within("following its constraints")))?;
                 for step in steps {
                     has_inserts |= step.phase == Phase::Inserts;
                     has_updates |= step.phase == Phase::Updates;

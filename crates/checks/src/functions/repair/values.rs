@@ -19,7 +19,7 @@ pub fn to_write(rule: &Rule, value: &Value<'static>, ty: &ColumnType) -> Option<
     };
     [&whole, source]
         .into_iter()
-        .filter_map(|source| for_target(source, &rule.readings[TARGET], value.clone()))
+        .filter_map(|source| convert(source, &rule.readings[TARGET], value.clone()))
         .find(|written| rule.accepts(value, written) && rule.accepts(value, &kept(written, ty)))
 }
 
@@ -71,9 +71,13 @@ pub fn fits(value: &Value<'_>, column: &Column) -> bool {
     }
 }
 
-/// A source's value as the target's column would hold it.
+/// A value of the column that `source` reads, as the column that `target` reads would hold it.
 #[expect(clippy::disallowed_methods, reason = "a repair refuses masked columns")]
-fn for_target(source: &Reading, target: &Reading, value: Value<'static>) -> Option<Value<'static>> {
+pub fn convert(
+    source: &Reading,
+    target: &Reading,
+    value: Value<'static>,
+) -> Option<Value<'static>> {
     let kind = target.ty.kind;
     if target.ty.empty_is_null && matches!(&value, Value::Text(text) if text.is_empty()) {
         return Some(Value::Null);
