@@ -24,6 +24,7 @@ pub struct FailedRows {
     monitor_check: String,
     check_name: String,
     tables: Option<String>,
+    /// What that check left out.
     filters: BTreeSet<Setting>,
 }
 
@@ -34,7 +35,7 @@ impl FailedRows {
             monitor_check: result.monitor_check.clone(),
             check_name: result.check_name.clone(),
             tables: result.tables(),
-            filters: filters(result),
+            filters: left_out(result),
         })
     }
 
@@ -47,7 +48,7 @@ impl FailedRows {
             && !self.filters.is_subset(&later.filters)
     }
 
-    /// Whether a run has compared these tables with no further filter, or no longer has the check.
+    /// Whether a run has compared these tables with nothing more left out, or no longer has the check.
     pub fn is_covered_by(&self, results: &[&CheckResult]) -> bool {
         let mut candidates = results.to_vec();
         candidates.retain(|result| result.monitor_check == self.monitor_check);
@@ -61,8 +62,18 @@ impl FailedRows {
         if candidates.iter().any(|result| result.check_name == self.check_name) {
             candidates.retain(|result| result.check_name == self.check_name);
         }
-        candidates.iter().any(|result| filters(result).is_subset(&self.filters))
+        candidates.iter().any(|result| left_out(result).is_subset(&self.filters))
     }
+}
+
+/// The options that kept rows or columns from being looked at.
+fn left_out(result: &CheckResult) -> BTreeSet<Setting> {
+    let calls = calls(result);
+    let mut all = settings(&calls, FILTER_OPTIONS.into_iter().chain(["ignore_columns"]));
+    // It names what is kept, so any other list may leave out more.
+    let columns = Vec::from_iter(option_values(&calls, "columns")).join(", ");
+    all.extend((!columns.is_empty()).then(|| Setting { option: "columns".into(), value: columns }));
+    all
 }
 
 /// The filters that were in force for a result, those of a saved pair included.

@@ -46,6 +46,23 @@ async fn a_filter_that_leaves_out_the_failed_rows_is_no_recovery() {
 }
 
 #[tokio::test]
+async fn leaving_out_the_failed_column_is_no_recovery() {
+    let (_shop, dw, concord) = shop_and_dw(ORDERS).await;
+    let receiver = Receiver::start().await;
+    watch_everything(&concord, &receiver).await;
+    dw.execute("UPDATE orders SET amount = 0 WHERE id = 10").await;
+    concord.execute("RUN MONITOR m").await;
+    for option in ["ignore_columns = 'amount'", "columns = 'customer'"] {
+        let pair =
+            format!("CREATE OR REPLACE PAIR p FROM shop.orders TO dw.orders WITH ({option})");
+        concord.execute(&pair).await;
+        let results = concord.rows("RUN MONITOR m").await;
+        assert!(results.iter().all(|row| &row["status"] == "pass"), "{results:?}");
+        assert_eq!(receiver.kinds(), ["alert"], "{option}");
+    }
+}
+
+#[tokio::test]
 async fn a_pair_that_leads_to_another_table_is_no_recovery() {
     let (_shop, dw, concord) = shop_and_dw(ORDERS).await;
     dw.execute("CREATE TABLE good AS TABLE orders; DELETE FROM orders WHERE id = 90").await;
