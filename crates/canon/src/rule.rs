@@ -93,7 +93,7 @@ impl Rule {
         let kinds = if lenient { declared_kinds(types) } else { types.map(|ty| ty.kind) };
         let (natural, converts) = common_form(kinds);
         // Between two text files, a tolerance is all that tells what a column holds.
-        let is_untyped = sides.iter().all(|side| side.ty.is_untyped());
+        let is_untyped = sides.iter().all(|side| side.ty.is_untyped() || side.ty.is_unknown());
         let implied = policy.tolerance.as_deref().filter(|_| is_untyped).map(|text| {
             let is_number = Tolerance::parse(text, Form::Number).is_ok();
             if is_number { Form::Number } else { Form::Timestamp }

@@ -173,9 +173,12 @@ fn is_equal(trial: &Trial, options: &Options, at: usize, values: [&Datum; 2]) ->
                     == reduced(trial, options, at, values[coarse]);
                 is_coarser && (is_cut || i128::from((kept - fine).abs()) * 2 <= own.step())
             }
-            (Family::Float, kept, fine @ Datum::Float(_)) => {
+            (Family::Float, Datum::Float(kept), Datum::Float(fine)) => {
+                let [kept, fine] = [*kept, *fine].map(f64::from_bits);
+                let nearest = f64::from(fine as f32);
+                // A tie may go either way.
                 (own, other) == (Storage::Single, Storage::Double)
-                    && plain(trial, at, &own.keep(fine, true)) == plain(trial, at, kept)
+                    && (kept == nearest || kept - fine == fine - nearest)
             }
             _ => false,
         }
