@@ -97,7 +97,7 @@ function describe(span, column) {
  */
 function spread(all, column) {
   const total = all.reduce((sum, span) => sum + drift(span), 0);
-  if (total === 0) return "Every bucket is identical.";
+  if (total === 0) return "No bucket holds a difference that counts.";
   if (column === null) return "The buckets are by the hash of the key, so neighbouring squares are unrelated.";
   const spans = all.filter((span) => span.first_bucket >= 0);
   let best = null;

@@ -137,7 +137,9 @@ function figures(run, lead) {
   for (const name of ["tolerated", "accepted", "in_flight", "unsettled"]) {
     if (lead?.[name]) shown.push([sentence(name), count(lead[name])]);
   }
-  if (lead?.severity) shown.push(["Drift", sentence(text(lead, "severity"))]);
+  // Rows that were set aside leave their buckets clean.
+  if (lead?.severity && (lead.severity !== "identical" || run.identical))
+    shown.push(["Drift", sentence(text(lead, "severity"))]);
   return tiles(shown);
 }
 
@@ -158,11 +160,18 @@ function servers({ results }) {
  * @param {Run} run
  */
 function scope({ results, overview }) {
-  const each = results
-    .flatMap((row) => row.options ?? [])
-    .map((options) => Object.entries(options).map(([name, value]) => `${name}: ${[value].flat().join(", ")}`));
-  // Of many tables, only what holds for all. A note names the pair that adds to it.
-  const lines = new Set(each.flat().filter((line) => overview.total <= 1 || each.every((all) => all.includes(line))));
+  const calls = results.flatMap((row) => row.options ?? []).map((options) => new Map(Object.entries(options)));
+  /** @type {(name: string, item: unknown) => boolean} */
+  const holdsForAll = (name, item) => calls.every((options) => [options.get(name)].flat().includes(item));
+  const lines = new Set(
+    calls.flatMap((options) =>
+      [...options].flatMap(([name, value]) => {
+        // Of many tables, only what holds for all. A note names the pair that adds to it.
+        const items = [value].flat().filter((item) => overview.total <= 1 || holdsForAll(name, item));
+        return items.length > 0 ? `${name}: ${items.join(", ")}` : [];
+      }),
+    ),
+  );
   return (
     lines.size > 0 &&
     h(

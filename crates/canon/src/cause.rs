@@ -202,13 +202,19 @@ fn of_numbers(rule: &Rule, a: &Value<'_>, b: &Value<'_>) -> Option<Diagnosis> {
     let most = u32::try_from(first_lost + 1).ok()?.min(number::decimals_of(fine_text));
     let candidates = || (fewest.max(most.saturating_sub(1))..=most).rev();
     let is_cut = |kept: &u32| fine.with_scale_round((*kept).into(), RoundingMode::Down) == *coarse;
-    if let Some(kept) = candidates().find(|kept| number::is_rounding(coarse, fine, *kept)) {
-        let half = BigDecimal::new(5.into(), i64::from(kept) + 1);
-        return Cause::Rounded
-            .saying("is rounded to fewer decimals", Some(Remedy::Tolerance(half)));
+    let remedy = Some(Remedy::Tolerance(round_up(&distance)));
+    if candidates().any(|kept| number::is_rounding(coarse, fine, kept)) {
+        return Cause::Rounded.saying("is rounded to fewer decimals", remedy);
     }
-    let unit = BigDecimal::new(1.into(), candidates().find(is_cut)?.into());
-    Cause::Truncated.saying("is cut to fewer decimals", Some(Remedy::Tolerance(unit)))
+    candidates().find(is_cut)?;
+    Cause::Truncated.saying("is cut to fewer decimals", remedy)
+}
+
+/// The least tolerance of the form 1, 2 or 5 times a power of ten that accepts an error.
+fn round_up(error: &BigDecimal) -> BigDecimal {
+    let scale = error.fractional_digit_count() - error.digits() as i64 + 1;
+    let mut steps = [1, 2, 5].into_iter().map(|digit| BigDecimal::new(digit.into(), scale));
+    steps.find(|step| step >= error).unwrap_or_else(|| BigDecimal::new(1.into(), scale - 1))
 }
 
 fn of_times(rule: &Rule, a: i128, b: i128) -> Option<Diagnosis> {
@@ -241,7 +247,8 @@ fn of_times(rule: &Rule, a: i128, b: i128) -> Option<Diagnosis> {
             return Cause::Truncated.saying(format!("is cut to {digits} fraction digits"), remedy);
         }
         if coarse % tick == 0 && shift.abs() * 2 <= tick {
-            let remedy = Some(Remedy::TimeTolerance(BigDecimal::new((tick / 2).into(), 9)));
+            let remedy =
+                Some(Remedy::TimeTolerance(round_up(&BigDecimal::new(shift.abs().into(), 9))));
             return Cause::Rounded
                 .saying(format!("is rounded to {digits} fraction digits"), remedy);
         }
@@ -272,6 +279,7 @@ mod tests {
             ([6, 6], ["1.08765", "1.088"], (Cause::Rounded, within("0.0005"))),
             ([4, 4], ["2.555", "2.56"], (Cause::Rounded, within("0.005"))),
             ([4, 4], ["1.2378", "1.23"], (Cause::Truncated, within("0.01"))),
+            ([2, 2], ["100.01", "100.00"], (Cause::Rounded, within("0.01"))),
             ([2, 0], ["100.40", "100"], (Cause::Rounded, within("0.5"))),
             ([2, 2], ["100.00", "100.40"], (Cause::Other, None)),
             ([2, 2], ["100.40", "100.00"], (Cause::Other, None)),

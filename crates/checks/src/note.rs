@@ -80,6 +80,11 @@ pub enum Note {
     UnusedAccepts {
         rows: u64,
     },
+    /// Rows of an accept list that name other tables.
+    ForeignAccepts {
+        rows: u64,
+        example: String,
+    },
     ExcusedRowsNotCounted,
     FindingsOfFirst {
         rows: usize,
@@ -206,6 +211,9 @@ impl fmt::Display for Note {
                 "egress = 'hashes' kept the rules that need values from being applied to the unsettled rows".into()
             }
             Self::UnusedAccepts { rows } => format!("{} of accept matched no difference", rows_of(rows)),
+            Self::ForeignAccepts { rows, example } => {
+                format!("accept has {} for other tables, such as {example}", rows_of(rows))
+            }
             Self::ExcusedRowsNotCounted => {
                 "rows that are accepted, in flight or found outside the window do not count as a difference".into()
             }

@@ -127,3 +127,28 @@ async fn a_script_names_each_statement_that_checked_nothing() {
     let report = run_concord(&["check", path.to_str().unwrap()]).await.exits(0).stdout;
     assert_contains(&report, &["statement 3\n", "its rows do not count", "1 passed, 3 skipped"]);
 }
+
+#[tokio::test]
+async fn a_list_and_a_filter_hold_and_show_in_a_diff_of_whole_databases() {
+    let tables = "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE u (id int PRIMARY KEY);
+        INSERT INTO u VALUES (1); INSERT INTO t VALUES (1)";
+    let shop = Database::with(Kind::Postgres, &format!("{tables}, (2), (500)")).await;
+    let dw = Database::with(Kind::Postgres, tables).await;
+    let folder = TempDir::new().unwrap();
+    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
+    let (state, list) = (format!("--state={}", path("store.db")), path("known.csv"));
+    let script = format!(
+        "CREATE SOURCE shop FROM '{}'; CREATE SOURCE dw FROM '{}';
+         CREATE PAIR p FROM shop.t TO dw.t WITH (filter = 'id <> 2');
+         SELECT * FROM reconcile_diff('shop.t', 'dw.t')",
+        shop.url, dw.url
+    );
+    let known = run_concord(&["sql", &state, "--format=csv", "-c", &script]).await.exits(0).stdout;
+    std::fs::write(&list, known).unwrap();
+    run_concord(&["diff", &shop.url, &dw.url, "--accept", &list]).await.exits(0);
+    let other = run_concord(&["diff", &shop.url, &dw.url, "u", "--accept", &list]).await.exits(0);
+    assert_contains(&other.stdout, &["accept has 2 rows for other tables, such as shop.t → dw.t"]);
+
+    let whole = ["diff", "shop.public", "dw.public", &state, "--filter=id <= 100"];
+    assert_contains(&run_concord(&whole).await.exits(0).stdout, &["filter: id <= 100", "id <> 2"]);
+}

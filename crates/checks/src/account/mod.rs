@@ -82,6 +82,8 @@ pub enum Account {
 pub struct Terms {
     /// Some rows, columns or differences were left out of the comparison, and are in no count.
     pub leaves_out: bool,
+    /// Both sides are the same table, which cannot differ from itself.
+    pub is_one_table: bool,
     /// Each column that has a tolerance, such as "amount within 0.01".
     pub tolerances: Vec<String>,
 }
@@ -103,7 +105,9 @@ impl Terms {
     /// Whether the account of a comparison on these terms shows that both sides hold the same rows.
     pub fn prove_identical(&self, rows: &RowAccount) -> bool {
         let [source_rows, _] = rows.rows;
-        !self.leaves_out && *rows == RowAccount { rows: [source_rows; 2], ..RowAccount::default() }
+        !self.leaves_out
+            && !self.is_one_table
+            && *rows == RowAccount { rows: [source_rows; 2], ..RowAccount::default() }
     }
 }
 

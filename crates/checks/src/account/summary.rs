@@ -14,6 +14,15 @@ impl Account {
     pub fn summary(&self) -> String {
         match self {
             Self::Rows(rows, buckets, terms) => of_rows(rows, terms) + &of_buckets(buckets),
+            Self::RowCount { rows: [source, target], apart: apart @ 1.., .. }
+                if source == target =>
+            {
+                format!(
+                    "Both sides have {}, but are {} apart without those that are set aside.",
+                    counted(*source, "row"),
+                    grouped(apart)
+                )
+            }
             Self::RowCount { rows: [source, target], .. } if source == target => {
                 format!("Both sides have {}.", counted(*source, "row"))
             }
@@ -91,6 +100,7 @@ fn of_rows(rows: &RowAccount, terms: &Terms) -> String {
         0 if !set_aside.is_empty() => {
             format!("No row is missing, extra or changed, of {}.", grouped(source_rows))
         }
+        0 if terms.is_one_table => format!("Both sides are one table, of {compared}."),
         0 if terms.prove_identical(rows) => format!("Both sides hold the same {compared}."),
         0 => format!("No difference in {compared}, as far as they were compared."),
         _ => format!(

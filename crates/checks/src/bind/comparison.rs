@@ -56,6 +56,10 @@ impl Comparison {
         self.sides.iter().all(|side| side.may_disclose(discloses))
     }
 
+    pub fn is_of_one_table(&self) -> bool {
+        self.notes.contains(&Note::OneTable)
+    }
+
     pub fn lost_columns(&self) -> &[String] {
         &self.lost_columns
     }

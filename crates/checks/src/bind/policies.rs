@@ -110,8 +110,15 @@ impl Policies {
             let option = [SOURCE_TIME_ZONE.name, TARGET_TIME_ZONE.name][role];
             for item in options.written(option) {
                 match item.rsplit_once('=') {
-                    Some((name, zone)) => set(option, name.trim(), &|pair| {
-                        zone.trim().parse().map(|zone| pair.zones[role] = Some(zone))
+                    Some((name, zone)) => set(option, name.trim(), &|pair| match pair.zones[role]
+                        .replace(zone.trim().parse()?)
+                    {
+                        Some(_) => Err(error!(
+                            InvalidArgument,
+                            "{option} names column \"{}\" twice",
+                            name.trim()
+                        )),
+                        None => Ok(()),
                     })?,
                     None => zones[role] = item.trim().parse()?,
                 }

@@ -64,12 +64,14 @@ async fn read(
                 let tables =
                     [source_table, target_table].map(|name| name.filter(|name| !name.is_empty()));
                 let is_about = |role: Role| {
-                    tables[role].as_ref().is_none_or(|name| *name == comparison.sides[role].label)
+                    tables[role]
+                        .as_ref()
+                        .is_none_or(|name| names_side(name, &comparison.sides[role]))
                 };
                 match (Role::BOTH.into_iter().all(is_about), comparison.shares_accept_list) {
                     (_, true) if tables == [None, None] => return Err(names_no_table()),
                     (true, _) => accepted.add(entry),
-                    (false, false) => accepted.add_foreign(),
+                    (false, false) => accepted.add_foreign(tables),
                     (false, true) => {}
                 }
             }
@@ -77,6 +79,22 @@ async fn read(
     }
     pinned.release().await;
     Ok(accepted)
+}
+
+/// Whether a name in the list means this side. `concord diff` calls the sources of its URLs after
+/// their roles, which says nothing of where they are, so those two stand for any source.
+fn names_side(name: &str, side: &Side) -> bool {
+    let is_placeholder = |source: &str| Role::BOTH.iter().any(|role| role.to_string() == source);
+    let is_in_a_source = side.parts.iter().all(|part| part.table().is_some());
+    match (name.split_once('.'), side.label.split_once('.')) {
+        (Some((listed_source, listed)), Some((source, table))) if is_in_a_source => {
+            listed == table
+                && (listed_source == source
+                    || is_placeholder(listed_source)
+                    || is_placeholder(source))
+        }
+        _ => name == side.label,
+    }
 }
 
 fn names_no_table() -> Error {

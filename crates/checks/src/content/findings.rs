@@ -119,6 +119,20 @@ impl Findings {
                 || (in_all(cells) + in_all(changed_cells[&field]) > paired.into()
                     && in_all(rows) + u128::from(total.changed) >= paired.into())
         };
+        // A column can be converted in one way only, so the way that mends the most is offered.
+        let mut best_conversions = BTreeMap::new();
+        for (field, forms) in self.changed.values() {
+            for ChangedCells { rows, remedy, .. } in forms.values() {
+                if let Some(remedy) = remedy.as_ref().filter(|each| each.breaks_equal_values())
+                    && best_conversions.get(field).is_none_or(|(most, _)| most < rows)
+                {
+                    best_conversions.insert(*field, (*rows, remedy.clone()));
+                }
+            }
+        }
+        let is_best = |remedy: &Remedy, field: usize| {
+            !remedy.breaks_equal_values() || best_conversions[&field].1 == *remedy
+        };
         let mut findings = Vec::new();
         for ((role, is_duplicate), lone) in self.alone {
             let kind = DifferenceKind::only_in(role).name();
@@ -155,6 +169,7 @@ impl Findings {
                     row_count: rows,
                     example,
                     hint: remedy
+                        .filter(|remedy| is_best(remedy, field))
                         .filter(|remedy| helps(remedy, field, rows, rows_otherwise_equal))
                         .map(|remedy| content.comparison.fields[field].hint(&remedy)),
                 });

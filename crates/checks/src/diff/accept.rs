@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use concord_canon::{Kind, Value};
+use concord_canon::{Kind, PerSide, Value};
 use concord_report::Difference;
 
 use super::RowDifference;
 use crate::bind::Fields;
+use crate::note::Note;
 
 /// A cell for each of [`AcceptList::COLUMNS`], and then `row_values`.
 type Entry = [Option<String>; 6];
@@ -14,7 +15,8 @@ type Entry = [Option<String>; 6];
 pub struct AcceptList {
     /// Each with the number of differences that it may still excuse.
     entries: HashMap<Entry, u64>,
-    foreign: u64,
+    /// How many rows are for other tables, and the tables of the first.
+    foreign: Option<(u64, String)>,
     /// The list is a text file, in which `''` cannot be told from NULL.
     empty_is_null: bool,
     /// Without masks: `***` in the list would excuse any value.
@@ -26,7 +28,7 @@ impl AcceptList {
         ["kind", "row_key", "column_name", "source_value", "target_value"];
 
     pub fn new(fields: &Fields, empty_is_null: bool) -> Self {
-        Self { entries: HashMap::new(), foreign: 0, empty_is_null, fields: fields.unmasked() }
+        Self { entries: HashMap::new(), foreign: None, empty_is_null, fields: fields.unmasked() }
     }
 
     pub fn add(&mut self, entry: Entry) {
@@ -67,11 +69,15 @@ impl AcceptList {
     }
 
     /// Counts a row that is for other tables, and so will not be used.
-    pub fn add_foreign(&mut self) {
-        self.foreign += 1;
+    pub fn add_foreign(&mut self, tables: PerSide<Option<String>>) {
+        let example = || (0, tables.into_iter().flatten().collect::<Vec<_>>().join(" → "));
+        self.foreign.get_or_insert_with(example).0 += 1;
     }
 
-    pub(super) fn unused(&self) -> u64 {
-        self.foreign + self.entries.values().sum::<u64>()
+    /// The notes on the rows that have excused nothing.
+    pub(super) fn into_notes(self) -> impl Iterator<Item = Note> {
+        let rows = self.entries.values().sum();
+        let foreign = self.foreign.map(|(rows, example)| Note::ForeignAccepts { rows, example });
+        (rows > 0).then_some(Note::UnusedAccepts { rows }).into_iter().chain(foreign)
     }
 }

@@ -371,9 +371,7 @@ impl Diff {
 
     /// Makes sure that the accounts balance, and that they agree with the audits.
     fn close_accounts(&mut self) -> Result<()> {
-        if let Some(rows @ 1..) = self.accept_list.take().map(|list| list.unused()) {
-            self.notes.push(Note::UnusedAccepts { rows });
-        }
+        self.notes.extend(self.accept_list.take().into_iter().flat_map(AcceptList::into_notes));
         if self.has_looked_again {
             return Ok(());
         }

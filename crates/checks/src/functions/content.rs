@@ -103,6 +103,7 @@ fn terms(name: CheckName, comparison: &Comparison) -> Terms {
             || options.has_filter()
             || comparison.has_window
             || fields.iter().any(|field| field.rule.is_lenient()),
+        is_one_table: comparison.is_of_one_table(),
         tolerances: fields.iter().filter_map(tolerance).collect(),
     }
 }

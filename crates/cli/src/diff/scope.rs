@@ -1,6 +1,6 @@
 //! What a report is about: where each side is, and the options that were in force.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use concord_report::Evidence;
 use serde_json::{Map, Value};
@@ -20,16 +20,33 @@ pub struct Scope {
 
 impl Scope {
     pub fn new(checks: &[Evidence]) -> Self {
-        let [source, target] = [0, 1]
-            .map(|side| checks.iter().flat_map(|check| check.locations[side].clone()).collect());
-        let each =
-            checks.iter().map(|check| serde_json::from_str(&check.options).unwrap_or_default());
-        let shared = each.reduce(|mut shared: Map<String, Value>, options| {
-            shared.retain(|name, value| options.get(name) == Some(value));
-            shared
+        let [source, target] = [0, 1].map(|side| {
+            let of_check = |check: &Evidence| match &check.locations[side][..] {
+                // A file is named by its path.
+                [] => vec![[&check.source_table, &check.target_table][side].clone()],
+                places => places.to_vec(),
+            };
+            checks.iter().flat_map(of_check).collect()
         });
-        let mut options = shared.unwrap_or_default();
-        options.retain(|name, _| !WINDOW_BOUNDS.contains(&name.as_str()));
+        let each: Vec<BTreeMap<String, Value>> = checks
+            .iter()
+            .map(|check| serde_json::from_str(&check.options).unwrap_or_default())
+            .collect();
+        // A pair adds its filters and columns to the run's, so lists are compared item by item.
+        let holds_for_all = |name: &String, item: &Value| {
+            each.iter()
+                .all(|options| options.get(name).is_some_and(|all| items(all).contains(item)))
+        };
+        let mut options = Map::new();
+        for (name, value) in each.first().into_iter().flatten() {
+            let mut shared = items(value).to_vec();
+            shared.retain(|item| holds_for_all(name, item));
+            let is_lost = shared.is_empty() && !items(value).is_empty();
+            if !is_lost && !WINDOW_BOUNDS.contains(&name.as_str()) {
+                let value = if shared.len() == 1 { shared.remove(0) } else { shared.into() };
+                options.insert(name.clone(), value);
+            }
+        }
         Self { source, target, options }
     }
 
@@ -40,10 +57,14 @@ impl Scope {
         let sources = self.source.iter().map(|place| line("source", place));
         let targets = self.target.iter().map(|place| line("target", place));
         let options = self.options.iter().map(|(name, value)| {
-            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            let values: Vec<_> = values.iter().filter_map(Value::as_str).collect();
+            let values: Vec<_> = items(value).iter().filter_map(Value::as_str).collect();
             line("with", &format!("{name}: {}", values.join(", ")))
         });
         sources.chain(targets).chain(options).collect()
     }
+}
+
+/// A list of one is given as its item.
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
