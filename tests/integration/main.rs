@@ -8,6 +8,7 @@ mod cluster;
 mod commands;
 mod conformance;
 mod delta;
+mod dialect;
 mod differential;
 mod faults;
 mod files;

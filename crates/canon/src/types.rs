@@ -18,6 +18,9 @@ pub struct ColumnType {
     /// What sets it apart from the other types of its kind, if anything does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quirk: Option<Quirk>,
+    /// The labels of a PostgreSQL enum, or of an array's, in the order in which they sort.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
 }
 
 /// A property of a type that its [`Kind`] does not tell, and that changes how it is compared.
@@ -98,7 +101,14 @@ pub enum Kind {
 impl ColumnType {
     /// An enforced type that tells empty text from NULL and has no quirk.
     pub fn new(kind: Kind, native: impl Into<String>) -> Self {
-        Self { kind, native: native.into(), empty_is_null: false, loose: false, quirk: None }
+        Self {
+            kind,
+            native: native.into(),
+            empty_is_null: false,
+            loose: false,
+            quirk: None,
+            labels: Vec::new(),
+        }
     }
 
     /// Whether it is a column of a text file, which has no type and takes its partner's.

@@ -120,9 +120,8 @@ fn base_state(config: &EngineConfig) -> Result<SessionState> {
     let builder = SessionStateBuilder::new()
         .with_config(options)
         .with_runtime_env(runtime.build_arc().map_err(from_datafusion)?);
-    let mut state = concord_sql_compat::configure(builder)
-        .with_query_planner(Arc::new(PushdownPlanner))
-        .build();
+    let mut state =
+        concord_sql_compat::build_state(builder.with_query_planner(Arc::new(PushdownPlanner)));
     concord_udfs::register(&mut state);
     Ok(state)
 }

@@ -57,6 +57,7 @@ mod system;
 pub use commands::parse;
 pub use concord_federation::RunContext;
 pub use concord_monitors::Started;
+pub use concord_sql_compat::pg_type::without_padding;
 pub use engine::{Engine, EngineConfig, runtime};
 pub use execute::Description;
 pub use judge::JudgedRow;

@@ -5,6 +5,9 @@ use concord_error::{Error, ErrorKind};
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 
+const UNSUPPORTED: &str = "this form of query is not supported";
+
+/// Our error for one of DataFusion's. It shows nothing of DataFusion's insides.
 pub fn from_datafusion(cause: DataFusionError) -> Error {
     if let Some(ours) = Error::find_in(&cause) {
         return ours.clone();
@@ -42,11 +45,41 @@ pub fn from_datafusion(cause: DataFusionError) -> Error {
             ErrorKind::UndefinedTable
         }
         DataFusionError::Plan(_) => ErrorKind::Syntax,
-        DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => ErrorKind::Internal,
+        // DataFusion also reports as its own fault many forms of query that it does not expect.
+        DataFusionError::Internal(_) => ErrorKind::Unsupported,
+        DataFusionError::ExecutionJoin(_) => ErrorKind::Internal,
         _ => ErrorKind::InvalidData,
     };
+    if let Some(call) = unmatched_call(&message) {
+        return Error::new(ErrorKind::UndefinedFunction, format!("function {call} does not exist"))
+            .with_hint("You might need to add explicit type casts.");
+    }
+    let message = message.replace("Internal error: ", "");
     let (first, rest) = message.trim().split_once('\n').unwrap_or((message.trim(), ""));
-    let error = Error::new(kind, first.trim_end_matches('.'));
-    let has_detail = !rest.is_empty() && kind != ErrorKind::Internal;
-    if has_detail { error.with_detail(rest.trim()) } else { error }
+    let first = without_dump(first).trim_end_matches('.');
+    if matches!(root, DataFusionError::Internal(_)) {
+        return Error::new(kind, UNSUPPORTED).with_detail(format!("{first}."));
+    }
+    let is_about_plans = ["ast node", "Physical plan does not support"];
+    let is_about_plans = is_about_plans.iter().any(|part| first.contains(part));
+    let error = Error::new(kind, if is_about_plans { UNSUPPORTED } else { first });
+    let rest = without_dump(rest.trim());
+    let is_useful = !rest.is_empty() && kind != ErrorKind::Internal && !rest.contains("bug report");
+    if is_useful { error.with_detail(rest) } else { error }
+}
+
+/// The call in DataFusion's message that no signature of a function fits.
+fn unmatched_call(message: &str) -> Option<&str> {
+    let (_, rest) =
+        message.split_once("No function matches the given name and argument types '")?;
+    Some(rest.split_once("'. ")?.0)
+}
+
+/// A message up to the first Rust value that is printed in it, as in `Ident { value: "x", … }`.
+fn without_dump(message: &str) -> &str {
+    let marks =
+        [" { ", "Some(", "Span(", "Ok(", "Err("].iter().filter_map(|mark| message.find(mark));
+    let Some(first) = marks.min() else { return message };
+    let start = message[..first].rfind(' ').unwrap_or(0);
+    message[..start].trim_end_matches([':', ',', ' '])
 }

@@ -1,4 +1,5 @@
-//! The grammar of Concord's own SQL: sqlparser's, with a bound on its work and one fault mended.
+//! The grammar of Concord's own SQL: sqlparser's, with PostgreSQL's precedence of operators and a
+//! bound on its work.
 //!
 //! sqlparser reads a construct again, in another way, when it fails. Inside nested casts that
 //! doubles the time at each level, so one typing mistake could hold a thread for days.
@@ -6,10 +7,11 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use datafusion::sql::sqlparser::ast::Expr;
-use datafusion::sql::sqlparser::dialect::{Dialect, Precedence};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 /// A dialect that gives up once it has begun too many expressions.
 #[derive(Debug)]
@@ -25,6 +27,43 @@ impl Grammar {
     }
 }
 
+/// Parses a text that is one expression.
+pub fn parse_expression(text: &str) -> Result<Expr, ParserError> {
+    let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location()?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    find_question_operators(&mut tokens);
+    let grammar = Grammar::new(&GenericDialect, tokens.len());
+    let mut parser = Parser::new(&grammar).with_tokens_with_locations(tokens);
+    let expr = parser.parse_expr()?;
+    parser.expect_token(&Token::EOF).map(|_| expr)
+}
+
+/// Tells JSON's operators `?`, `?|` and `?&` from a parameter, in tokens without spaces. The first
+/// is known by the string or the parenthesis that follows it.
+pub fn find_question_operators(tokens: &mut Vec<TokenWithSpan>) {
+    let mut rest = std::mem::take(tokens).into_iter().peekable();
+    while let Some(mut token) = rest.next() {
+        if matches!(&token.token, Token::Placeholder(name) if name == "?") {
+            let is_suffix = |next: &TokenWithSpan| {
+                next.span.start == token.span.end
+                    && matches!(next.token, Token::Pipe | Token::Ampersand)
+            };
+            match (
+                rest.next_if(is_suffix).map(|next| next.token),
+                rest.peek().map(|next| &next.token),
+            ) {
+                (Some(Token::Pipe), _) => token.token = Token::QuestionPipe,
+                (Some(_), _) => token.token = Token::QuestionAnd,
+                (None, Some(Token::SingleQuotedString(_) | Token::LParen)) => {
+                    token.token = Token::Question
+                }
+                _ => {}
+            }
+        }
+        tokens.push(token);
+    }
+}
+
 macro_rules! pass_on {
     ($($flag:ident)*) => {
         $(fn $flag(&self) -> bool { self.dialect.$flag() })*
@@ -33,9 +72,16 @@ macro_rules! pass_on {
 
 /// Passes on each method that the generic or the PostgreSQL dialect overrides.
 impl Dialect for Grammar {
-    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    /// A minus sign binds more tightly than `^` and `AT TIME ZONE`: `-2 ^ 2` is 4.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.steps_left.update(|steps| steps.saturating_sub(1));
-        (self.steps_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+        if self.steps_left.get() == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        parser.consume_token(&Token::Minus).then(|| {
+            let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz))?;
+            Ok(Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand.into() })
+        })
     }
 
     /// sqlparser takes all that follows `IS DISTINCT FROM` for its operand, `AND` and `OR` included.
@@ -46,6 +92,14 @@ impl Dialect for Grammar {
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
         use Keyword::{DISTINCT, FROM, IS, NOT};
+        if parser.consume_token(&Token::Sharp) {
+            let xor = |right: Expr| Expr::BinaryOp {
+                left: left.clone().into(),
+                op: BinaryOperator::PGBitwiseXor,
+                right: right.into(),
+            };
+            return Some(parser.parse_subexpr(precedence).map(xor));
+        }
         let test = match () {
             _ if parser.parse_keywords(&[IS, DISTINCT, FROM]) => Expr::IsDistinctFrom,
             _ if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) => Expr::IsNotDistinctFrom,
@@ -71,11 +125,17 @@ impl Dialect for Grammar {
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        self.dialect.get_next_precedence(parser)
+        match parser.peek_token_ref().token {
+            Token::Tilde
+            | Token::TildeAsterisk
+            | Token::ExclamationMarkTilde
+            | Token::ExclamationMarkTildeAsterisk => Some(Ok(self.prec_value(Precedence::PgOther))),
+            _ => PostgreSqlDialect {}.get_next_precedence(parser),
+        }
     }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {
-        self.dialect.prec_value(precedence)
+        PostgreSqlDialect {}.prec_value(precedence)
     }
 
     pass_on! {

@@ -9,42 +9,83 @@
 //! |---|---|---|
 //! | Parsing | [`Grammar`] | Tokens |
 //! | Before planning | [`parameters`], [`rewrites`] | The syntax tree |
-//! | Planning | `planners` | Each type name and operator, as DataFusion plans it |
+//! | Planning | `resolver` | Each operator, call and cast, as DataFusion plans it |
 //! | Before type coercion | `analyzer` | The logical plan |
 //!
-//! The caller runs the first two, and [`configure`] has DataFusion run the others. They share
-//! [`pg_type`], `coercion`, and the helpers for syntax trees in [`names`], [`tree`] and [`Reads`].
+//! The caller runs the first two, and [`build_state`] and [`begin_statement`] have DataFusion run the
+//! others. The operators and functions themselves are in `concord_pg_functions`.
 
 mod analyzer;
-mod coercion;
 mod grammar;
 mod literal;
 pub mod names;
 pub mod parameters;
 pub mod pg_type;
-mod planners;
 mod reads;
+mod resolver;
 pub mod rewrites;
 pub mod tree;
 
 use std::sync::Arc;
 
-use datafusion::execution::SessionStateBuilder;
+use concord_pg_functions::Zone;
+use concord_udfs::to_datafusion;
+use datafusion::common::DFSchema;
+use datafusion::error::Result;
+use datafusion::execution::{
+    FunctionRegistry, SessionState, SessionStateBuilder, SessionStateDefaults,
+};
+use datafusion::logical_expr::Expr;
 use datafusion::optimizer::Analyzer;
+use datafusion::sql::sqlparser::ast;
 
-pub use analyzer::expression;
-pub use grammar::Grammar;
+pub use grammar::{Grammar, find_question_operators, parse_expression};
 pub use literal::Literal;
 pub use reads::Reads;
-pub use rewrites::predicates;
+pub use resolver::depends_on_row_order;
 
-/// Adds DataFusion's default features, with this crate's planners and analyzer rule ahead of them.
-pub fn configure(builder: SessionStateBuilder) -> SessionStateBuilder {
+use resolver::Resolver;
+
+/// Builds the state that all statements start from: DataFusion's default features, and this crate's
+/// functions, type names and analyzer rule. Each copy needs [`begin_statement`].
+pub fn build_state(builder: SessionStateBuilder) -> SessionState {
     let mut analyzer_rules = Analyzer::new().rules;
     analyzer_rules.insert(0, Arc::new(analyzer::StandardSemantics));
-    builder
-        .with_expr_planners(vec![Arc::new(planners::ResultTypePlanner)])
+    let mut state = builder
         .with_default_features()
+        .with_expr_planners(Vec::new())
         .with_analyzer_rules(analyzer_rules)
-        .with_type_planner(Arc::new(planners::TypeNamePlanner))
+        .with_type_planner(Arc::new(resolver::TypeNamePlanner))
+        .build();
+    resolver::register_stand_ins(&mut state);
+    state
+}
+
+/// Readies a state to plan one statement, in a session's time zone. `now_micros` is what `now()`
+/// gives, since 1970.
+pub fn begin_statement(state: &mut SessionState, zone: String, now_micros: i64) -> Result<()> {
+    let resolver = Arc::new(Resolver {
+        zone: Zone::from_setting(&zone).map_err(to_datafusion)?,
+        now_micros: Some(now_micros),
+    });
+    state.config_mut().options_mut().execution.time_zone = Some(zone);
+    state.mark_start_execution();
+    state.register_relation_planner(resolver.clone())?;
+    state.register_expr_planner(resolver)?;
+    let mut defaults = SessionStateDefaults::default_expr_planners().into_iter();
+    defaults.try_for_each(|planner| state.register_expr_planner(planner))
+}
+
+/// Plans an expression that is not part of a query, such as a filter on a file.
+pub fn plan_expression(
+    state: &SessionState,
+    mut expr: ast::Expr,
+    schema: &DFSchema,
+) -> Result<Expr> {
+    rewrites::spellings::rewrite_constants(&mut expr);
+    rewrites::predicates::spell_out(&mut expr);
+    rewrites::marks::mark(&mut expr).map_err(to_datafusion)?;
+    let planned = state
+        .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, schema)?;
+    analyzer::expression(planned, analyzer::resolver(state.config_options())?.over(schema))
 }

@@ -1,6 +1,10 @@
 //! The PostgreSQL type that stands for each Arrow type, in the catalog and on the wire.
 
 use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
+pub use concord_pg_functions::text::{
+    needs_quotes, parse_array, print_double, print_interval, print_real,
+};
+pub use concord_pg_functions::{listed_time, without_padding};
 pub use concord_udfs::TRIM_ZEROS;
 
 /// A field's metadata: the OID of a catalog column's type, where Arrow's type does not tell it.
@@ -196,36 +200,4 @@ pub fn sql_name(oid: u32, modifier: i32) -> Option<String> {
         (NUMERIC, packed @ 0..) => format!("{name}({},{})", packed >> 16, packed & 0xffff),
         _ => name.into(),
     })
-}
-
-/// Reads the text form of an array of one dimension: `{a,"b c",NULL}`.
-pub fn parse_array(text: &str) -> Option<Vec<Option<String>>> {
-    let inside = text.trim().strip_prefix('{')?.strip_suffix('}')?;
-    let mut items = Vec::new();
-    let mut item = String::new();
-    let mut in_quotes = false;
-    let mut was_quoted = false;
-    let mut characters = inside.chars().chain((!inside.trim().is_empty()).then_some(','));
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' => item.push(characters.next()?),
-            '"' => {
-                in_quotes = !in_quotes;
-                was_quoted = true;
-            }
-            _ if in_quotes => item.push(character),
-            '{' | '}' => return None,
-            ',' => {
-                let item = std::mem::take(&mut item);
-                items.push(match std::mem::take(&mut was_quoted) {
-                    true => Some(item),
-                    false if item.trim().eq_ignore_ascii_case("null") => None,
-                    false => Some(item.trim().into()),
-                });
-            }
-            ' ' if item.is_empty() || was_quoted => {}
-            _ => item.push(character),
-        }
-    }
-    (!in_quotes).then_some(items)
 }

@@ -11,7 +11,7 @@ use concord_error::{Result, error};
 use concord_federation::adapter::{Dataset, OpenTable, Scan};
 use concord_federation::files::{self, FileTable, KeyFilter};
 use concord_federation::{LocalProvider, Pinned, Provider, Source, from_datafusion, names};
-use concord_sql_compat::{Grammar, predicates};
+use concord_sql_compat::{parse_expression, plan_expression};
 use concord_udfs::Cells;
 use datafusion::common::DFSchema;
 use datafusion::datasource::provider_as_source;
@@ -22,9 +22,6 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::execute_stream;
 use datafusion::sql::sqlparser::ast::{self, visit_expressions_mut};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
@@ -46,6 +43,8 @@ pub struct LocalExpr {
     pub ty: ColumnType,
     pub(super) inputs: Vec<usize>,
     schema: SchemaRef,
+    /// As SQL, with its columns under their exact names.
+    sql: String,
     logical: Expr,
     /// With its constants worked out and its types settled.
     simple: Expr,
@@ -117,9 +116,7 @@ impl Local {
 
     /// The users' filters, as SQL that Concord runs.
     pub fn filter_texts(&self) -> Vec<String> {
-        let text =
-            |filter: &LocalExpr| datafusion::sql::unparser::expr_to_sql(&filter.logical).ok();
-        self.filters.iter().filter_map(text).map(|sql| format!("({sql})")).collect()
+        self.filters.iter().map(|filter| format!("({})", filter.sql)).collect()
     }
 
     async fn sql_schema(&self) -> Result<&SchemaRef> {
@@ -148,16 +145,11 @@ impl Local {
         Ok(names)
     }
 
-    /// Names find their columns as in the arguments of a check.
-    async fn parse(&self, cx: &Context, text: &str, purpose: &str) -> Result<Expr> {
+    /// Names find their columns as in the arguments of a check. Gives the SQL with those, too.
+    async fn parse(&self, cx: &Context, text: &str, purpose: &str) -> Result<(Expr, String)> {
         let schema = self.sql_schema().await?;
-        let grammar = Grammar::new(&GenericDialect, text.len());
-        let parsed = Parser::new(&grammar).try_with_sql(text).and_then(|mut parser| {
-            let parsed = parser.parse_expr()?;
-            parser.expect_token(&Token::EOF).map(|_| parsed)
-        });
-        let mut expr =
-            parsed.map_err(|cause| error!(Syntax, "{purpose} is not one expression: {cause}"))?;
+        let mut expr = parse_expression(text)
+            .map_err(|cause| error!(Syntax, "{purpose} is not one expression: {cause}"))?;
         let _ = visit_expressions_mut(&mut expr, |part| {
             let known = schema.fields().iter().map(|field| field.name().as_str());
             let name = match &*part {
@@ -173,14 +165,10 @@ impl Local {
             }
             ControlFlow::<()>::Continue(())
         });
-        predicates::spell_out(&mut expr);
+        let sql = expr.to_string();
         let schema = DFSchema::try_from(Arc::clone(schema)).map_err(from_datafusion)?;
-        let planned = cx
-            .state
-            .create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, &schema);
-        planned
-            .and_then(|expr| concord_sql_compat::expression(expr, &schema))
-            .map_err(|cause| from_datafusion(cause).within(purpose))
+        let planned = plan_expression(&cx.state, expr, &schema);
+        Ok((planned.map_err(|cause| from_datafusion(cause).within(purpose))?, sql))
     }
 
     pub(super) async fn compile(
@@ -189,7 +177,8 @@ impl Local {
         text: &str,
         purpose: &str,
     ) -> Result<LocalExpr> {
-        let (logical, all) = (self.parse(cx, text, purpose).await?, self.sql_schema().await?);
+        let (logical, sql) = self.parse(cx, text, purpose).await?;
+        let all = self.sql_schema().await?;
         let used =
             logical.column_refs().into_iter().filter_map(|column| all.index_of(&column.name).ok());
         let mut inputs: Vec<_> = used.collect();
@@ -209,6 +198,7 @@ impl Local {
                 ty,
                 inputs: inputs.iter().map(|input| input + offset).collect(),
                 schema,
+                sql: sql.clone(),
                 logical: logical.clone(),
                 simple,
                 physical,
@@ -272,7 +262,7 @@ impl Local {
         text: &str,
         groups: &[String],
     ) -> Result<(Batches<'static>, ColumnType)> {
-        let expr = self.parse(cx, text, "the custom metric").await?;
+        let (expr, _) = self.parse(cx, text, "the custom metric").await?;
         let input = match &self.rows {
             LocalProvider::Plan(plan) => Ok(LogicalPlanBuilder::from(Arc::clone(plan))),
             rows => {

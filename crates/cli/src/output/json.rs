@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use arrow::util::display::array_value_to_string;
+use concord_engine::without_padding;
 use concord_error::{Result, error};
 use serde_json::Value;
 
@@ -36,6 +37,10 @@ pub fn json_lines(batch: &RecordBatch) -> Result<String> {
             }
             let start = out.len();
             encoder.encode(row, &mut out);
+            if let Ok(text) = str::from_utf8(&out[start..]) {
+                let length = without_padding(text, array.data_type()).len();
+                out.truncate(start + length);
+            }
             // Arrow writes its failure to print a time as if it were the value.
             if array.data_type().is_temporal() && out[start..].starts_with(b"\"ERROR") {
                 return Err(error!(OutOfRange, "{name} a date or time is too far off to print"));

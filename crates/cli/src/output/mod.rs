@@ -12,6 +12,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use concord_engine::without_padding;
 use concord_error::{Error, Result, error};
 
 use self::text::{BAD, BOLD, WARNING, escape_lines, paint};
@@ -74,7 +75,8 @@ fn cells(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>> {
         for (index, row) in rows.iter_mut().enumerate() {
             let is_value = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index));
             let cell = is_value.then(|| formatter.value(index).try_to_string());
-            row.push(cell.transpose().map_err(unprintable)?);
+            let cell = cell.transpose().map_err(unprintable)?;
+            row.push(cell.map(|text| without_padding(&text, column.data_type()).into()));
         }
     }
     Ok(rows)

@@ -14,7 +14,7 @@ const RELATIONS: &str = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespac
 const IS_TABLE_OR_VIEW: &str = "c.relkind IN ('r', 'p', 'v', 'm', 'f')";
 
 /// For `a.atttypid` and `a.atttypmod`: the name, modifier, kind and spelling of the type beneath
-/// any domains, and whether it may name a large object.
+/// any domains, whether it may name a large object, and an enum's labels.
 const BASE_TYPE: &str = "CROSS JOIN LATERAL (
     WITH RECURSIVE chain(id, modifier) AS (
       SELECT a.atttypid, a.atttypmod
@@ -22,7 +22,9 @@ const BASE_TYPE: &str = "CROSS JOIN LATERAL (
       SELECT d.typbasetype, greatest(modifier, d.typtypmod)
       FROM chain JOIN pg_type d ON d.oid = id AND d.typtype = 'd')
     SELECT t.typname::text, modifier::text, t.typtype::text, format_type(id, modifier),
-      (CASE WHEN t.typname = 'oid' THEN EXISTS (SELECT FROM pg_largeobject_metadata) END)::text
+      (CASE WHEN t.typname = 'oid' THEN EXISTS (SELECT FROM pg_largeobject_metadata) END)::text,
+      (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum
+       WHERE enumtypid IN (t.oid, t.typelem))::text
     FROM chain JOIN pg_type t ON t.oid = id AND t.typtype <> 'd') base";
 
 const HAS_NO_PARENT_BESIDE_IT: &str = "(NOT c.relispartition OR NOT EXISTS (
@@ -80,7 +82,7 @@ pub async fn describe(
          WHERE {chosen} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
     );
     for [table, name, required, generated, identity, base @ ..] in
-        records::<10>(session.query(&sql)).await?
+        records::<11>(session.query(&sql)).await?
     {
         if let Some(table) = tables.get_mut(&table) {
             table.generated.extend((!generated.is_empty()).then(|| name.clone()));
@@ -134,11 +136,12 @@ pub fn name_and_kind(column: &tokio_postgres::Column) -> (&str, Kind) {
     (column.name(), column_type(ty.name(), column.type_modifier(), is_enum, "").kind)
 }
 
-fn column(name: String, nullable: bool, base_type: [String; 5]) -> Column {
-    let [base, modifier, kind, native, has_large_objects] = base_type;
+fn column(name: String, nullable: bool, base_type: [String; 6]) -> Column {
+    let [base, modifier, kind, native, has_large_objects, labels] = base_type;
     let mut ty = column_type(&base, modifier.parse().unwrap_or(-1), kind == "e", &native);
     if has_large_objects == "true" {
         ty.quirk = Some(Quirk::LargeObjectId);
     }
+    ty.labels = serde_json::from_str(&labels).unwrap_or_default();
     Column { name, ty, nullable }
 }

@@ -17,8 +17,8 @@ use concord_federation::{RunContext, from_datafusion};
 use concord_pg_catalog::{CatalogQuery, reads_only_the_catalog};
 use concord_sql_compat::rewrites::labels::{self, Labels};
 use concord_sql_compat::rewrites::session_functions::{SetConfig, for_each_set_config};
-use concord_sql_compat::rewrites::{joins, predicates, spellings};
-use concord_sql_compat::{parameters, pg_type};
+use concord_sql_compat::rewrites::{joins, marks, predicates, series, spellings};
+use concord_sql_compat::{begin_statement, depends_on_row_order, parameters, pg_type};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::execute_stream;
@@ -157,6 +157,7 @@ impl Planner {
         let labels = Labels::assign(&mut query);
         spellings::rewrite(&mut query, &self.session)?;
         predicates::spell_out(&mut query);
+        series::name_columns(&mut query);
         Ok((query, labels))
     }
 
@@ -233,15 +234,19 @@ impl Planner {
     async fn plan(&self, mut query: ast::Statement) -> Result<(SessionState, LogicalPlan)> {
         let mut state = self.session.engine.base_state.clone();
         state.config_mut().set_extension(self.run.clone());
-        state.config_mut().options_mut().execution.time_zone =
-            Some(self.session.setting("TimeZone")?);
-        state.mark_start_execution();
+        let now_micros = self.run.started_at.timestamp_micros();
+        begin_statement(&mut state, self.session.setting("TimeZone")?, now_micros)
+            .map_err(from_datafusion)?;
         let checks = CheckPlanner::new(Arc::new(self.clone()), self.may_read_files());
         state.register_relation_planner(Arc::new(checks)).map_err(from_datafusion)?;
         state.register_catalog_list(tables::catalogs(self, &mut query).await?);
         joins::spell_out(&mut query, &state).await.map_err(from_datafusion)?;
+        marks::mark(&mut query)?;
         let statement = DataFusionStatement::Statement(Box::new(query));
         let plan = state.statement_to_plan(statement).await.map_err(from_datafusion)?;
+        if depends_on_row_order(&plan) {
+            state.config_mut().options_mut().execution.target_partitions = 1;
+        }
         Ok((state, plan))
     }
 }

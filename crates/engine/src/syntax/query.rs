@@ -5,7 +5,7 @@
 use std::ops::ControlFlow;
 
 use concord_error::{Error, Result, error};
-use concord_sql_compat::Grammar;
+use concord_sql_compat::{Grammar, find_question_operators};
 use datafusion::sql::sqlparser::ast::{
     Expr, Query, Select, SetExpr, Statement, TableFactor, Value, ValueWithSpan, Visit, Visitor,
 };
@@ -51,6 +51,7 @@ fn parse_tokens(lexemes: &[Lexeme]) -> Result<Statement> {
         return Err(not_a_query());
     }
     check_size(&tokens)?;
+    find_question_operators(&mut tokens);
     // JDBC and ODBC habits reach Flight SQL as they are.
     let marks = tokens.iter_mut().filter(|token| token.token == Token::Placeholder("?".into()));
     for (token, number) in marks.zip(1..) {
@@ -66,11 +67,7 @@ fn parse_tokens(lexemes: &[Lexeme]) -> Result<Statement> {
             other => parser.expected("the end of the statement", other),
         }
     };
-    let mut dialects: [&dyn Dialect; 2] = [&GenericDialect, &PostgreSqlDialect {}];
-    // `^` is a power in PostgreSQL, and an exclusive or in the generic dialect.
-    if tokens.iter().any(|token| token.token == Token::Caret) {
-        dialects.reverse();
-    }
+    let dialects: [&dyn Dialect; 2] = [&GenericDialect, &PostgreSqlDialect {}];
     let statement =
         parse(dialects[0]).or_else(|cause| parse(dialects[1]).map_err(|_| syntax_error(cause)))?;
     match statement.visit(&mut Guard::default()) {

@@ -11,7 +11,7 @@ use concord_dialects::expressions::{Operand, decimal, digits};
 use concord_dialects::{Dialect, Expressions};
 use concord_udfs::column_type;
 use datafusion::common::{Column, DFSchemaRef, ScalarValue};
-use datafusion::logical_expr::{Case, Cast, Expr, ExprSchemable, SortExpr, Subquery};
+use datafusion::logical_expr::{Case, Cast, Expr, ExprSchemable, Operator, SortExpr, Subquery};
 
 use super::relations::Relation;
 use super::{Rule, is_our_function};
@@ -132,6 +132,17 @@ impl Terms<'_> {
                 Expr::ScalarFunction(call) if call.name() == "sort_key" => {
                     let value = self.term(call.args.first()?)?;
                     (self.in_declared_order(&value)?, value)
+                }
+                // A plan adds zero to a float so that -0 ties with 0, as it does in a source.
+                Expr::BinaryExpr(sum)
+                    if sum.op == Operator::Plus
+                        && matches!(
+                            sum.right.as_literal(),
+                            Some(ScalarValue::Float32(Some(0.0)) | ScalarValue::Float64(Some(0.0)))
+                        ) =>
+                {
+                    let value = self.term(&sum.left)?;
+                    (can.ordered(&value)?, value)
                 }
                 _ => {
                     let value = self.term(expr)?;

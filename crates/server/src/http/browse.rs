@@ -11,6 +11,7 @@ use concord_error::{Result, error};
 use concord_federation::names;
 use concord_pg_catalog::Relation;
 use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA};
+use concord_sql_compat::pg_type::without_padding;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::{IntoParams, ToSchema};
@@ -148,7 +149,10 @@ async fn first_rows(mut stream: Rows) -> Result<SqlResult> {
         for row in 0..batch.num_rows() {
             let cells = batch.columns().iter().map(|column| {
                 let has_value = column.slice(row, 1).logical_null_count() == 0;
-                has_value.then(|| array_value_to_string(column, row)).transpose()
+                let text = has_value.then(|| array_value_to_string(column, row)).transpose();
+                text.map(|text| {
+                    text.map(|text| without_padding(&text, column.data_type()).to_owned())
+                })
             });
             rows.push(cells.collect::<Result<Vec<_>, _>>().map_err(arrow_failure)?);
         }

@@ -51,21 +51,9 @@ fn from_text(oid: u32, text: &str) -> Option<Literal> {
             let zone = text[clock..].find(['+', '-', 'Z']).filter(|_| !text.ends_with("BC"));
             typed(text[..zone.map_or(text.len(), |zone| clock + zone)].trim())
         }
-        DATE | TIMESTAMPTZ => typed(text),
-        INTERVAL => typed(&text.split(' ').map(clock_in_words).collect::<Vec<_>>().join(" ")),
+        DATE | TIMESTAMPTZ | INTERVAL => typed(text),
         _ => Literal::Text(text.into()),
     })
-}
-
-/// Spells out the `-1:02:03` of an interval, which Arrow does not read.
-fn clock_in_words(part: &str) -> String {
-    if !part.contains(':') {
-        return part.into();
-    }
-    let sign = if part.starts_with('-') { "-" } else { "" };
-    let counts =
-        part.trim_start_matches(['-', '+']).splitn(3, ':').zip(["hours", "minutes", "seconds"]);
-    counts.map(|(count, unit)| format!("{sign}{count} {unit}")).collect::<Vec<_>>().join(" ")
 }
 
 fn from_binary(oid: u32, mut bytes: &[u8]) -> Option<Literal> {

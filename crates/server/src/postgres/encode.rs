@@ -1,7 +1,7 @@
 //! Arrow values in PostgreSQL's text and binary forms. Decimals go by their digits, so they may
 //! be of any size.
 
-use std::fmt::{Display, LowerExp, Write};
+use std::fmt::Write;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, StringArray};
@@ -12,7 +12,7 @@ use arrow::datatypes::{
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytes::{BufMut, BytesMut};
-use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
+use chrono::{Datelike, NaiveDate, Offset, TimeZone};
 use concord_error::{Result, error};
 use concord_sql_compat::pg_type::{self, *};
 
@@ -106,8 +106,12 @@ fn writer(array: &ArrayRef, oid: u32, style: Style) -> Result<Writer> {
         (INT8 | OID, false) => each::<Int64Type>(&array, integer),
         (FLOAT4, true) => each::<Float32Type>(&array, |value, out| out.put_f32(value)),
         (FLOAT8, true) => each::<Float64Type>(&array, |value, out| out.put_f64(value)),
-        (FLOAT4, false) => each::<Float32Type>(&array, |value, out| float(value, 1e6, out)),
-        (FLOAT8, false) => each::<Float64Type>(&array, |value, out| float(value, 1e15, out)),
+        (FLOAT4, false) => {
+            each::<Float32Type>(&array, |value, out| out.put_slice(print_real(value).as_bytes()))
+        }
+        (FLOAT8, false) => {
+            each::<Float64Type>(&array, |value, out| out.put_slice(print_double(value).as_bytes()))
+        }
         (BYTEA, binary) => {
             let values = array.as_binary::<i32>().clone();
             infallible(move |row, out| match binary {
@@ -139,7 +143,10 @@ fn writer(array: &ArrayRef, oid: u32, style: Style) -> Result<Writer> {
             out.put_i32(value.days);
             out.put_i32(value.months);
         }),
-        (INTERVAL, false) => each::<IntervalMonthDayNanoType>(&array, interval),
+        (INTERVAL, false) => each::<IntervalMonthDayNanoType>(&array, |value, out| {
+            let nanoseconds = value.nanoseconds / 1000 * 1000;
+            out.put_slice(print_interval(IntervalMonthDayNano { nanoseconds, ..value }).as_bytes())
+        }),
         _ => return text_writer(&array, oid, style),
     })
 }
@@ -234,9 +241,7 @@ fn list_item(items: &Column, row: usize, out: &mut BytesMut) -> Result<()> {
     }
     let mut text = BytesMut::new();
     items.write(row, &mut text)?;
-    let is_special = |byte: &u8| b"{},\"\\\x0b".contains(byte) || byte.is_ascii_whitespace();
-    let needs_quotes =
-        text.is_empty() || text.eq_ignore_ascii_case(b"null") || text.iter().any(is_special);
+    let needs_quotes = needs_quotes(&text);
     out.extend(needs_quotes.then_some(b'"'));
     for byte in text {
         out.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));
@@ -253,20 +258,6 @@ fn put(out: &mut BytesMut, text: std::fmt::Arguments) {
 
 fn integer(value: impl itoa::Integer, out: &mut BytesMut) {
     out.put_slice(itoa::Buffer::new().format(value).as_bytes());
-}
-
-/// The shortest digits that read back the same, with an exponent from `plain_below` up.
-fn float<T: Copy + Display + LowerExp + Into<f64>>(value: T, plain_below: f64, out: &mut BytesMut) {
-    let wide: f64 = value.into();
-    if wide.is_infinite() {
-        out.put_slice(if wide < 0.0 { b"-Infinity" } else { b"Infinity" });
-    } else if wide.is_nan() || wide == 0.0 || (1e-4..plain_below).contains(&wide.abs()) {
-        put(out, format_args!("{value}"));
-    } else {
-        let text = format!("{value:e}");
-        let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
-        put(out, format_args!("{digits}e{:+03}", exponent.parse::<i32>().unwrap_or(0)));
-    }
 }
 
 /// Groups of four digits, counted from the decimal point.
@@ -309,8 +300,7 @@ fn date(days: i64, out: &mut BytesMut) -> Result<&'static [u8]> {
 }
 
 fn clock(micros: i64, out: &mut BytesMut) {
-    out.extend((micros < 0).then_some(b'-'));
-    let (seconds, fraction) = ((micros / 1_000_000).abs(), (micros % 1_000_000).abs());
+    let (seconds, fraction) = (micros / 1_000_000, micros % 1_000_000);
     out.extend((seconds < 36_000).then_some(b'0'));
     integer(seconds / 3600, out);
     two_digits(b':', seconds / 60 % 60, out);
@@ -323,8 +313,9 @@ fn clock(micros: i64, out: &mut BytesMut) {
 }
 
 fn timestamp(micros: i64, zone: Option<Tz>, out: &mut BytesMut) -> Result<()> {
-    let offset = zone.zip(DateTime::from_timestamp_micros(micros)).map(|(zone, instant)| {
-        i64::from(zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc())
+    let offset = zone.map(|zone| {
+        let instant = listed_time(i128::from(micros) * 1000);
+        i64::from(zone.offset_from_utc_datetime(&instant).fix().local_minus_utc())
     });
     let local = micros.saturating_add(offset.unwrap_or(0) * 1_000_000);
     let era = date(local.div_euclid(DAY_MICROS), out)?;
@@ -342,24 +333,4 @@ fn timestamp(micros: i64, zone: Option<Tz>, out: &mut BytesMut) -> Result<()> {
     }
     out.put_slice(era);
     Ok(())
-}
-
-fn interval(value: IntervalMonthDayNano, out: &mut BytesMut) {
-    let (start, micros) = (out.len(), value.nanoseconds / 1000);
-    let mut follows_negative = false;
-    for (count, unit) in
-        [(value.months / 12, "year"), (value.months % 12, "mon"), (value.days, "day")]
-    {
-        if count != 0 {
-            out.extend((out.len() > start).then_some(b' '));
-            out.extend((follows_negative && count > 0).then_some(b'+'));
-            put(out, format_args!("{count} {unit}{}", if count == 1 { "" } else { "s" }));
-            follows_negative = count < 0;
-        }
-    }
-    if micros != 0 || out.len() == start {
-        out.extend((out.len() > start).then_some(b' '));
-        out.extend((follows_negative && micros > 0).then_some(b'+'));
-        clock(micros, out);
-    }
 }

@@ -1,60 +1,20 @@
-//! Rewrites comparisons, `IN` lists and casts. None of these rewrites changes the result's type.
+//! Corrects `IN` lists, and refuses `SIMILAR TO`.
 
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue, not_impl_err};
 use datafusion::error::Result;
-use datafusion::functions::math::expr_fn::round;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{Case, Cast, Expr, TryCast, lit};
-
-use crate::coercion::{Usage, digits, type_of, unify};
+use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 
 /// Rewrites one node of an expression, after its operands.
-pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    match &mut expr {
-        Expr::SimilarTo(_) => return not_impl_err!("SIMILAR TO is not supported: use ~ or LIKE"),
-        Expr::BinaryExpr(binary) if binary.op.supports_propagation() => {
-            unify(vec![&mut binary.left, &mut binary.right], Usage::Comparison, schema);
+pub fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    match expr {
+        Expr::SimilarTo(_) => not_impl_err!("SIMILAR TO is not supported: use ~ or LIKE"),
+        Expr::InList(mut test) => {
+            add_negative_zero(&mut test.list, &test.expr.get_type(schema)?);
+            Ok(separate_nulls(test))
         }
-        Expr::Between(range) => {
-            unify(
-                vec![&mut range.expr, &mut range.low, &mut range.high],
-                Usage::Comparison,
-                schema,
-            );
-        }
-        Expr::InList(InList { expr, list, .. }) => {
-            let usage = if list.len() == 1 { Usage::Comparison } else { Usage::InList };
-            add_negative_zero(list, &type_of(expr, schema));
-            unify(list.iter_mut().chain([&mut **expr]).collect(), usage, schema);
-        }
-        Expr::Case(Case { expr: Some(subject), when_then_expr: branches, .. }) => {
-            let tested = branches.iter_mut().map(|(when, _)| &mut **when);
-            unify(tested.chain([&mut **subject]).collect(), Usage::Comparison, schema);
-        }
-        Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
-            round_for_cast(expr, field.data_type(), schema);
-        }
-        _ => {}
-    }
-    Ok(match expr {
-        Expr::InList(list) => separate_nulls(list),
-        other => other,
-    })
-}
-
-/// Rounds a number that is cast to fewer decimals. The cast alone would truncate, and the optimizer
-/// would take it out of a comparison.
-fn round_for_cast(number: &mut Expr, to: &DataType, schema: &DFSchema) {
-    let Some((_, kept)) = digits(to) else { return };
-    let from = type_of(number, schema);
-    let is_finer = digits(&from).is_some_and(|(_, scale)| scale > kept)
-        || from.is_floating() && to.is_integer();
-    let decimals = lit(i32::from(kept));
-    let is_rounded = matches!(&*number, Expr::ScalarFunction(call)
-        if call.name() == "round" && call.args.get(1) == Some(&decimals));
-    if is_finer && !is_rounded {
-        *number = round(vec![std::mem::take(number), decimals]);
+        other => Ok(other),
     }
 }
 

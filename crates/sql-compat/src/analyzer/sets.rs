@@ -1,31 +1,16 @@
-//! Corrects the types of `UNION`, and the row counts of `EXCEPT ALL` and `INTERSECT ALL`.
+//! Corrects the row counts of `EXCEPT ALL` and `INTERSECT ALL`.
 
 use std::sync::Arc;
 
-use arrow::datatypes::Field;
-use datafusion::common::{DFSchema, JoinType, NullEquality};
+use datafusion::common::{JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
-    Distinct, Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder, Union, ident,
+    Distinct, Expr, ExprFunctionExt, Join, LogicalPlan, LogicalPlanBuilder, ident,
 };
-use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 
 /// The columns that number the equal rows of the two sides.
 const OCCURRENCES: [&str; 2] = ["#left occurrence", "#right occurrence"];
-
-/// Gives a union the common types of its branches. It is planned with those of the first, which
-/// would mislead the rewrites above it. Branches that have no type in common are refused later.
-pub fn settle_types(union: &mut Union) -> Result<()> {
-    let Ok(common) = coerce_union_schema(&union.inputs) else { return Ok(()) };
-    let mut fields = Vec::new();
-    for ((table, first), common) in union.schema.iter().zip(common.fields()) {
-        let field = Field::clone(first).with_data_type(common.data_type().clone());
-        fields.push((table.cloned(), field.into()));
-    }
-    union.schema = DFSchema::new_with_metadata(fields, union.schema.metadata().clone())?.into();
-    Ok(())
-}
 
 /// Whether a join is DataFusion's plan for `EXCEPT ALL` or `INTERSECT ALL`. That plan asks only
 /// whether the other side has such a row, and not how many.

@@ -1,14 +1,12 @@
 //! Corrects `EXISTS`, `IN`, `ANY` and `ALL` over subqueries, which DataFusion makes into joins.
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, JoinType, not_impl_err};
+use datafusion::common::{JoinType, not_impl_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
-use datafusion::logical_expr::{
-    Expr, Join, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, cast,
-};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder, Operator, Subquery};
 
-use crate::coercion::{Usage, type_of, unify_typed};
+use crate::resolver::{Equivalence, Scope, Usage};
 
 /// The alias of a subquery's column. Without it, the column could be taken for one of the same name
 /// in the outer query, and compared with itself.
@@ -68,19 +66,19 @@ pub fn lift_quantified_condition(mut join: Join) -> Result<LogicalPlan> {
 }
 
 /// Rewrites one node of an expression, or refuses a subquery that would give a wrong answer.
-pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+pub fn rewrite(mut expr: Expr, scope: Scope) -> Result<Expr> {
     match &mut expr {
         Expr::Exists(Exists { subquery, .. }) => refuse_lost_rows(subquery)?,
         Expr::InSubquery(InSubquery { expr, subquery, negated }) => {
             if *negated || !is_null_without_rows(&subquery.subquery) {
                 refuse_lost_rows(subquery)?;
             }
-            align(expr, subquery, ColumnAlias::WhenCast, schema)?;
+            align(expr, subquery, ColumnAlias::WhenCast, Equivalence::Equality, scope)?;
         }
-        Expr::SetComparison(SetComparison { expr, subquery, .. }) => {
+        Expr::SetComparison(SetComparison { expr, subquery, op, .. }) => {
             refuse_lost_rows(subquery)?;
             refuse_name_clash(expr, subquery)?;
-            align(expr, subquery, ColumnAlias::Always, schema)?;
+            align(expr, subquery, ColumnAlias::Always, Equivalence::asked_by(*op), scope)?;
         }
         _ => {}
     }
@@ -99,18 +97,20 @@ fn align(
     operand: &mut Expr,
     subquery: &mut Subquery,
     alias: ColumnAlias,
-    schema: &DFSchema,
+    equivalence: Equivalence,
+    scope: Scope,
 ) -> Result<()> {
     let inner = subquery.subquery.schema();
     let Ok([original]) = <[_; 1]>::try_from(inner.columns()) else { return Ok(()) };
     let needs_alias = alias == ColumnAlias::Always && original.name != COMPARED;
     let original = Expr::Column(original);
-    let types = [type_of(operand, schema), type_of(&original, inner)];
-    let mut column = original.clone();
-    unify_typed(vec![operand, &mut column], &types, Usage::Comparison);
-    if type_of(operand, schema).is_string() && types[1].is_numeric() {
-        *operand = cast(operand.clone(), types[1].clone());
-    }
+    let operands = vec![
+        scope.operand(operand.clone())?,
+        scope.resolver.over(inner).operand(original.clone())?,
+    ];
+    let mut keys = scope.comparable(operands, Usage::Comparison, equivalence)?.into_iter();
+    let (Some(key), Some(column)) = (keys.next(), keys.next()) else { return Ok(()) };
+    *operand = key;
     if column != original || needs_alias {
         let plan = LogicalPlanBuilder::from(subquery.subquery.clone());
         subquery.subquery = plan.project([column.alias(COMPARED)])?.build()?.into();

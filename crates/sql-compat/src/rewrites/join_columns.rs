@@ -122,6 +122,7 @@ pub async fn find_next(
     if marker.0 == 0 {
         return Ok(None);
     }
+    super::marks::mark(&mut marked).map_err(external)?;
     let recorder = Arc::new(Recorder::default());
     let mut state = state.clone();
     state.register_relation_planner(recorder.clone())?;

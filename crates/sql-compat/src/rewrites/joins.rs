@@ -58,12 +58,14 @@ fn rewrite_one_select(statement: &mut Statement, found: FoundColumns) -> Result<
         wanted: found.select_number,
         tables: found.tables.into_iter(),
         seen: 0,
-        done: None,
+        depth: 0,
+        is_done: false,
+        awaiting_order: None,
     };
     if let ControlFlow::Break(error) = statement.visit(&mut rewriter) {
         return Err(error);
     }
-    if rewriter.done.is_none() {
+    if !rewriter.is_done {
         return Err(error!(Unsupported, "this form of join is not supported"));
     }
     Ok(())
@@ -74,8 +76,11 @@ struct Rewriter {
     wanted: usize,
     tables: Tables,
     seen: usize,
-    /// Once it is rewritten: its address, by which its query is recognized, and its merged columns.
-    done: Option<(usize, MergedColumns)>,
+    /// How many queries enclose the place that is being visited.
+    depth: usize,
+    is_done: bool,
+    /// From the rewrite to the end of its query: that query's depth, and the merged columns.
+    awaiting_order: Option<(usize, MergedColumns)>,
 }
 
 impl VisitorMut for Rewriter {
@@ -85,18 +90,25 @@ impl VisitorMut for Rewriter {
         if select.from.iter_mut().any(shares_columns) {
             if self.seen == self.wanted {
                 match rewrite_select(select, &mut self.tables) {
-                    Ok(merged) => self.done = Some((std::ptr::from_ref(select).addr(), merged)),
+                    Ok(merged) => self.awaiting_order = Some((self.depth, merged)),
                     Err(error) => return ControlFlow::Break(error),
                 }
+                self.is_done = true;
             }
             self.seen += 1;
         }
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
-        if let (SetExpr::Select(select), Some((address, merged))) = (&*query.body, &mut self.done)
-            && std::ptr::from_ref(&**select).addr() == *address
+        let rewritten = self.awaiting_order.take_if(|(depth, _)| *depth == self.depth);
+        self.depth -= 1;
+        if let (SetExpr::Select(select), Some((_, mut merged))) = (&*query.body, rewritten)
             && let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by
         {
             // DataFusion sorts on a merged column of the result only by its name there.
@@ -109,7 +121,7 @@ impl VisitorMut for Rewriter {
             for key in keys {
                 if !matches!(&key.expr, Expr::Identifier(name) if labels.contains(&normalize(name)))
                 {
-                    substitute(key, merged);
+                    substitute(key, &merged);
                 }
             }
         }

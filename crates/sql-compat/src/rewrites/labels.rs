@@ -7,7 +7,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use concord_pg_functions::has_undeclared_scale;
+use concord_udfs::TRIM_ZEROS;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, Expr, Ident, OrderByKind, Query, SelectItem, SetExpr, Statement,
 };
@@ -110,11 +112,19 @@ impl Labels {
     }
 
     /// The schema with the names to show in the place of the hidden ones, and every column
-    /// nullable.
+    /// nullable. A number with no scale of its own is marked to print without padding.
     pub fn apply(&self, schema: &Schema) -> SchemaRef {
         let fields = schema.fields().iter().map(|field| {
             let name = self.0.get(field.name()).unwrap_or(field.name());
-            Field::clone(field).with_name(name).with_nullable(true)
+            let mut field = Field::clone(field).with_name(name).with_nullable(true);
+            let held = match field.data_type() {
+                DataType::List(item) => item.data_type(),
+                other => other,
+            };
+            if has_undeclared_scale(held) {
+                field.metadata_mut().insert(TRIM_ZEROS.into(), "true".into());
+            }
+            field
         });
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
@@ -128,6 +138,30 @@ pub fn alias_columns(statement: &mut Statement) {
         if let SelectItem::UnnamedExpr(expr) = item {
             let alias = Ident::with_quote('"', implied_name(expr));
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
+        }
+    }
+}
+
+/// Names the unnamed columns of a subquery as PostgreSQL does, where no other clause could mistake
+/// the name for a table's column. DataFusion would call them by their plans.
+pub(crate) fn name_inner_columns(query: &mut Query) {
+    let SetExpr::Select(select) = &mut *query.body else { return };
+    let labels: Vec<_> = select.projection.iter().map(label).collect();
+    let is_safe = query.order_by.is_none() && select.having.is_none() && !labels.contains(&None);
+    for (position, (item, name)) in select.projection.iter_mut().zip(&labels).enumerate() {
+        if let (SelectItem::UnnamedExpr(expr), Some(implied)) = (&*item, name)
+            && !is_column(expr)
+        {
+            let is_unique = labels.iter().filter(|other| *other == name).count() == 1;
+            let alias = match (is_safe && is_unique, labels[..position].contains(name)) {
+                (true, _) => implied.clone(),
+                (_, false) => expr.to_string(),
+                (_, true) => format!("{expr} ({})", position + 1),
+            };
+            *item = SelectItem::ExprWithAlias {
+                expr: expr.clone(),
+                alias: Ident::with_quote('"', alias),
+            };
         }
     }
 }
@@ -160,6 +194,12 @@ pub fn implied_name(expr: &Expr) -> String {
             _ => UNNAMED.into(),
         },
         Expr::Case { .. } => "case".into(),
+        Expr::Extract { .. } => "extract".into(),
+        Expr::AtTimeZone { .. } => "timezone".into(),
+        Expr::Substring { shorthand, .. } => if *shorthand { "substr" } else { "substring" }.into(),
+        Expr::Position { .. } => "position".into(),
+        Expr::Ceil { .. } => "ceil".into(),
+        Expr::Floor { .. } => "floor".into(),
         Expr::Exists { .. } => "exists".into(),
         Expr::Array(_) => "array".into(),
         _ => UNNAMED.into(),

@@ -4,12 +4,16 @@
 //!
 //! 1. [`labels`] fixes the names of the result's columns, while the query is still as written.
 //! 2. [`spellings`] replaces PostgreSQL's own spellings, and the [`session_functions`].
-//! 3. [`predicates`] spells out conditions on rows, and `EXISTS` in a select list.
-//! 4. [`joins`] spells `USING` and `NATURAL` with `ON`. It needs the tables, so it comes last.
+//! 3. [`predicates`] spells out conditions on rows, and `EXISTS` in a select list. [`series`]
+//!    names the column of `generate_series`.
+//! 4. [`joins`] spells `USING` and `NATURAL` with `ON`. It needs the tables, so it comes late.
+//! 5. [`marks`] marks the expressions that are to get PostgreSQL's types during planning.
 
 mod join_columns;
 pub mod joins;
 pub mod labels;
+pub mod marks;
 pub mod predicates;
+pub mod series;
 pub mod session_functions;
 pub mod spellings;

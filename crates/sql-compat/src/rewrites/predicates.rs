@@ -10,11 +10,9 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-use crate::planners::mark_choice;
 use crate::tree::{combine, equal, replace_outside_subqueries};
 
-/// Rewrites the conditions in a statement or an expression. It also marks `CASE`, `coalesce` and
-/// the like, whose result types are settled during planning.
+/// Rewrites the conditions in a statement or an expression.
 pub fn spell_out(tree: &mut impl VisitMut) {
     let _ = tree.visit(&mut Rewriter);
 }
@@ -36,7 +34,6 @@ impl VisitorMut for Rewriter {
         if let Some(spelled) = row_condition_by_fields(expr) {
             *expr = Expr::Nested(Box::new(spelled));
         }
-        mark_choice(expr);
         ControlFlow::Continue(())
     }
 }
@@ -55,6 +52,10 @@ fn row_condition_by_fields(condition: &Expr) -> Option<Expr> {
         Expr::BinaryOp { left, op: op @ (BinaryOperator::Eq | BinaryOperator::NotEq), right } => {
             (equal_rows(left, right)?, *op == BinaryOperator::NotEq)
         }
+        Expr::BinaryOp { left, op, right } => {
+            let (Expr::Tuple(left), Expr::Tuple(right)) = (&**left, &**right) else { return None };
+            return ordered_rows(left, op, right).filter(|_| left.len() == right.len());
+        }
         Expr::InList { expr, list, negated } => {
             let tests = list.iter().map(|row| equal_rows(expr, row)).collect::<Option<Vec<_>>>()?;
             (combine(&tests, &BinaryOperator::Or)?, *negated)
@@ -69,6 +70,26 @@ fn equal_rows(left: &Expr, right: &Expr) -> Option<Expr> {
     let (Expr::Tuple(left), Expr::Tuple(right)) = (left, right) else { return None };
     let tests: Vec<_> = left.iter().zip(right).map(|(a, b)| equal(a.clone(), b.clone())).collect();
     combine(&tests, &BinaryOperator::And).filter(|_| left.len() == right.len())
+}
+
+/// Rewrites `(a, b) < (c, d)` as `a < c OR a = c AND b < d`.
+fn ordered_rows(left: &[Expr], op: &BinaryOperator, right: &[Expr]) -> Option<Expr> {
+    let strict = match op {
+        BinaryOperator::Lt | BinaryOperator::LtEq => BinaryOperator::Lt,
+        BinaryOperator::Gt | BinaryOperator::GtEq => BinaryOperator::Gt,
+        _ => return None,
+    };
+    let test = |(a, b): (&Expr, &Expr), op: &BinaryOperator| Expr::BinaryOp {
+        left: a.clone().into(),
+        op: op.clone(),
+        right: b.clone().into(),
+    };
+    let mut fields = left.iter().zip(right).rev();
+    let last = test(fields.next()?, op);
+    fields.try_fold(last, |rest, pair| {
+        let tie = combine(&[test(pair, &BinaryOperator::Eq), rest], &BinaryOperator::And)?;
+        combine(&[test(pair, &strict), tie], &BinaryOperator::Or)
+    })
 }
 
 /// Rewrites `EXISTS (query)` as `(SELECT count(*) …) > 0`.

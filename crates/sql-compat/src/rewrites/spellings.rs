@@ -1,20 +1,20 @@
 //! Replaces PostgreSQL's spellings that DataFusion lacks by others that mean exactly the same.
 //!
-//! Among them are `FETCH FIRST`, the prefix `pg_catalog.`, `^`, `OPERATOR(…)` and escaped strings.
+//! Among them are `FETCH FIRST`, the prefix `pg_catalog.`, `OPERATOR(…)` and escaped strings.
 
 use std::ops::ControlFlow;
 
 use arrow::datatypes::DataType;
 use concord_error::{Error, Result};
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, ExactNumberInfo, Expr, ObjectName, Query, Statement, TableFactor, Value,
-    VisitMut, VisitorMut,
+    self, BinaryOperator, Expr, ObjectName, Query, Statement, TableFactor, Value, VisitMut,
+    VisitorMut,
 };
 
 use super::session_functions::{SessionInfo, session_value};
 use crate::literal::Literal;
 use crate::names::name_parts;
-use crate::tree::{call, string_constant, string_value};
+use crate::tree::string_value;
 
 /// Replaces the spellings in a statement, and each call of a session function by its value.
 pub fn rewrite(statement: &mut Statement, session: &dyn SessionInfo) -> Result<()> {
@@ -80,38 +80,7 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        match expr {
-            Expr::Function(function) => unqualify(&mut function.name),
-            Expr::Value(value) => {
-                if let Some(text) = string_value(&value.value) {
-                    value.value = Value::SingleQuotedString(text.into());
-                }
-            }
-            Expr::Cast { data_type, .. }
-            | Expr::TypedString(ast::TypedString { data_type, .. }) => {
-                if let ast::DataType::Timestamp(precision @ None, _) = data_type {
-                    *precision = Some(6);
-                }
-            }
-            Expr::BinaryOp { left, op: BinaryOperator::PGExp, right } => {
-                *expr = call("power", [(**left).clone(), (**right).clone()]);
-            }
-            Expr::BinaryOp { op, .. } => {
-                if let BinaryOperator::PGCustomBinaryOperator(path) = op {
-                    *op = match path.last().map(String::as_str) {
-                        Some("~") => BinaryOperator::PGRegexMatch,
-                        Some("!~") => BinaryOperator::PGRegexNotMatch,
-                        Some("=") => BinaryOperator::Eq,
-                        Some("<>") => BinaryOperator::NotEq,
-                        _ => return ControlFlow::Continue(()),
-                    };
-                }
-            }
-            _ => {}
-        }
-        if let Some(constant) = postgres_constant(expr) {
-            *expr = constant.to_expr();
-        }
+        respell(expr);
         match session_value(expr, self.0) {
             Ok(Some(value)) => *expr = value.to_expr(),
             Ok(None) => {}
@@ -121,38 +90,45 @@ impl VisitorMut for Rewriter<'_> {
     }
 }
 
-/// PostgreSQL's reading of a constant that DataFusion would read differently, or not at all.
-fn postgres_constant(expr: &Expr) -> Option<Literal> {
-    let number = |expr: &Expr| match expr {
-        Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }) => {
-            Some(digits.clone())
-        }
-        _ => None,
-    };
+/// Replaces the spellings in an expression that has no session.
+pub(crate) fn rewrite_constants(expr: &mut Expr) {
+    let _ = ast::visit_expressions_mut(expr, |part| {
+        respell(part);
+        ControlFlow::<()>::Continue(())
+    });
+}
+
+fn respell(expr: &mut Expr) {
     match expr {
-        Expr::Cast { expr, data_type: ast::DataType::Bytea, .. } => {
-            hex::decode(string_constant(expr)?.strip_prefix("\\x")?).ok().map(Literal::Bytes)
+        Expr::Function(function) => unqualify(&mut function.name),
+        Expr::Value(value) => {
+            if let Some(text) = string_value(&value.value) {
+                value.value = Value::SingleQuotedString(text.into());
+            } else if let Some(float) = beyond_decimals(&value.value) {
+                *expr = float.to_expr();
+            }
         }
-        // A bare `numeric` would round it to ten decimals.
-        Expr::Cast {
-            expr,
-            data_type:
-                ast::DataType::Numeric(ExactNumberInfo::None)
-                | ast::DataType::Decimal(ExactNumberInfo::None),
-            ..
-        } => {
-            let digits = number(expr).or_else(|| string_constant(expr).map(String::from))?;
-            let (_, fraction) = digits.split_once('.')?;
-            (fraction.len() > 10 && digits.parse::<f64>().is_ok())
-                .then_some(Literal::Number(digits))
+        Expr::BinaryOp { op, .. } => {
+            if let BinaryOperator::PGCustomBinaryOperator(path) = op {
+                *op = match path.last().map(String::as_str) {
+                    Some("~") => BinaryOperator::PGRegexMatch,
+                    Some("!~") => BinaryOperator::PGRegexNotMatch,
+                    Some("=") => BinaryOperator::Eq,
+                    Some("<>") => BinaryOperator::NotEq,
+                    _ => return,
+                };
+            }
         }
-        _ => {
-            let digits = number(expr)?;
-            let exponent: i64 = digits.split_once(['e', 'E'])?.1.parse().ok()?;
-            let fits_a_decimal = (-50..=50).contains(&exponent);
-            (!fits_a_decimal).then(|| Literal::Text(digits).typed(DataType::Float64))
-        }
+        _ => {}
     }
+}
+
+/// A number as a float, if its exponent is beyond any decimal type.
+fn beyond_decimals(value: &Value) -> Option<Literal> {
+    let Value::Number(digits, _) = value else { return None };
+    let exponent: i64 = digits.split_once(['e', 'E'])?.1.parse().ok()?;
+    let fits_a_decimal = (-50..=50).contains(&exponent);
+    (!fits_a_decimal).then(|| Literal::Text(digits.clone()).typed(DataType::Float64))
 }
 
 /// Removes `pg_catalog.` from the name of a function.
