@@ -1,5 +1,7 @@
 //! Ordinary queries over one table, each written so that it can be pushed down and so that it cannot.
 
+mod dashboards;
+
 use rand::prelude::*;
 
 use super::model::{Datum, Storage};

@@ -37,6 +37,7 @@ const ANSWERED: &[(&str, &str)] = &[
         "SELECT count(*) FILTER (WHERE team = 1), sum(CASE WHEN id > 1 THEN salary END) FROM staff",
         "2|350",
     ),
+    ("SELECT avg(salary) = 150 FROM staff", "true"),
     ("SELECT count(*) FROM (SELECT name FROM staff GROUP BY 1 HAVING count(*) > 1) t", "1"),
     ("SELECT max(n) FROM (SELECT count(*) AS n FROM staff GROUP BY recon_hash(team)) t", "2"),
 ];

@@ -5,7 +5,7 @@ use concord_dialects::selftest::{probes, statement};
 use concord_dialects::sqlserver::SqlServer;
 use concord_error::ErrorKind;
 
-use super::scripted::{Reply, Server, table, text_result};
+use super::scripted::{ATTENTION, Reply, Server, table, text_result};
 use super::session::catalog;
 use super::syntax_error;
 use crate::support::{Concord, Database, Kind, assert_contains, literal};
@@ -68,6 +68,32 @@ async fn all_that_the_checks_send_or_suggest_parses() {
     assert_contains(&sent, &["SNAPSHOT", "HASHBYTES", "GROUP BY", "ROLLBACK"]);
     assert_eq!(syntax_error(&sent), None);
     assert_eq!(syntax_error(&suggested.join("\nGO\n")), None);
+}
+
+#[tokio::test]
+async fn all_that_plain_sql_sends_parses() {
+    let (server, _postgres, concord) = start().await;
+    let view = "CREATE TEMP VIEW o (id, customer, total, placed) AS SELECT * FROM ms.orders";
+    concord.execute(view).await;
+    for (sql, sent) in [
+        ("SELECT count(*) FROM o a FULL JOIN o b ON a.customer = b.customer", "FULL JOIN"),
+        ("SELECT id FROM o WHERE total NOT IN (SELECT total FROM o WHERE id > 3)", "NOT EXISTS"),
+        ("SELECT id FROM o ORDER BY total, id DESC LIMIT 5 OFFSET 2", "FETCH NEXT 5"),
+        ("SELECT customer, count(*) FROM o GROUP BY 1 ORDER BY 2 DESC LIMIT 3", "FETCH NEXT 3"),
+        ("SELECT date_trunc('quarter', placed), avg(total) FROM o GROUP BY 1", "DATEFROMPARTS"),
+        ("SELECT extract(year FROM placed), count(*) FROM o GROUP BY 1", "DATEPART(year"),
+        (
+            "SELECT sum(total * 2) FILTER (WHERE id > 1), sum(coalesce(total, 0)) FROM o",
+            "SUM((CASE",
+        ),
+    ] {
+        // The made-up reply need not fit the query.
+        concord.try_rows(sql).await.ok();
+        assert_contains(&server.received().concat(), &[sent]);
+    }
+    let mut sent = server.received();
+    sent.retain(|batch| batch != ATTENTION);
+    assert_eq!(syntax_error(&sent.join("\nGO\n")), None);
 }
 
 #[tokio::test]

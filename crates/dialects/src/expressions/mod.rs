@@ -90,6 +90,8 @@ pub enum Function {
     /// To this many decimals.
     Round(u32),
     Length,
+    /// With spaces, to this many characters.
+    PadRight(u32),
     /// From the first number of characters, counted from 1, and for the second.
     Substring(u32, Option<u32>),
 }

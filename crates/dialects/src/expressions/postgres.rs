@@ -118,6 +118,7 @@ impl Expressions for Postgres {
                 format!("round({}, {decimals})", self.number(value, result)?)
             }
             Function::Length => format!("length({})", self.ordered_text(value)?),
+            Function::PadRight(length) => format!("rpad({}, {length})", self.ordered_text(value)?),
             Function::Substring(start, length) => {
                 let length = length.map(|length| format!(", {length}")).unwrap_or_default();
                 format!("substr({}, {start}{length})", self.ordered_text(value)?)

@@ -69,7 +69,7 @@ impl Terms<'_> {
                 let function = function(name, settings)?;
                 let term = self.term(value)?;
                 let fits = match function {
-                    Function::Length | Function::Substring(..) => {
+                    Function::Length | Function::PadRight(_) | Function::Substring(..) => {
                         self.abilities().is_plain_text(&term)
                     }
                     _ => term.column.ty.kind.is_number(),
@@ -224,11 +224,13 @@ fn function(name: &str, settings: &[Expr]) -> Option<Function> {
     let count = |expr| u32::try_from(i32::try_from(whole_constant(expr)?).ok()?).ok();
     Some(match (name, settings) {
         ("abs", []) => Function::Abs,
-        ("ceil", []) => Function::Ceil,
+        ("ceil" | "ceiling", []) => Function::Ceil,
         ("floor", []) => Function::Floor,
         ("round", []) => Function::Round(0),
         ("round", [decimals]) => Function::Round(count(decimals)?),
-        ("character_length" | "length", []) => Function::Length,
+        ("length" | "char_length" | "character_length", []) => Function::Length,
+        // A pattern sees a `character(n)` through this.
+        ("rpad", [length]) => Function::PadRight(count(length)?),
         ("substr" | "substring", [start]) => Function::Substring(count(start)?, None),
         ("substr" | "substring", [start, length]) => {
             Function::Substring(count(start)?, Some(count(length)?))

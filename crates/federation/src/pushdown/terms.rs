@@ -161,7 +161,10 @@ impl Terms<'_> {
     /// A stored enum or interval, which sorts by its meaning and not by its text.
     fn in_declared_order(&self, value: &Output) -> Option<String> {
         let ty = &value.column.ty;
-        let is_known = ty.kind == Kind::TEXT || ty.kind == Kind::Other && ty.native == "interval";
+        let is_known = match ty.kind {
+            Kind::Text { .. } => !ty.labels.is_empty(),
+            _ => ty.native == "interval",
+        };
         let is_postgres = self.abilities().has(|engine| engine.has_postgres_types);
         (is_known && is_postgres && value.is_stored()).then(|| value.sql.clone())
     }
