@@ -1,6 +1,6 @@
 //! Types that mean the same match in `reconcile_schema`, for every pair of engines.
 
-use concord_canon::{ArrayElement, ColumnType, Quirk, match_types};
+use concord_canon::{ColumnType, Quirk, match_types};
 use concord_dialects::{databricks, mysql, oracle, postgres, snowflake, sqlite, sqlserver};
 
 use crate::support::{Concord, Database, Kind, Warehouse};
@@ -108,8 +108,13 @@ fn types_of_different_families_do_not() {
         all.flat_map(|(family, types)| types.into_iter().map(move |t| (family, t))).collect();
     let mut matches = Vec::new();
     for (family, (from, source)) in &all {
-        // A UUID is commonly kept as 16 bytes or as text.
-        let is_apart = |other: &str| other != *family && ![other, *family].contains(&"uuid");
+        // A UUID is commonly kept as 16 bytes or as text, and JSON or a time of day as text.
+        let is_apart = |other: &str| {
+            let both = [other, *family];
+            other != *family
+                && !both.contains(&"uuid")
+                && !(both.contains(&"text") && (both.contains(&"json") || both.contains(&"time")))
+        };
         for (_, (to, target)) in all.iter().filter(|(other, _)| is_apart(other)) {
             if match_types(source, target).matches {
                 matches.push(format!("{from} {} to {to} {}", source.native, target.native));
@@ -155,7 +160,6 @@ fn sql_server_migrates_to_snowflake() {
 
 #[test]
 fn dialects_set_the_quirks_of_their_types_and_arrow_fields_keep_them() {
-    let array = |element| Some(Quirk::Array(element));
     let on_postgres = |name, modifier, native| postgres::column_type(name, modifier, false, native);
     for (ty, quirk) in [
         (mysql::column_type("double(10,2) unsigned"), Some(Quirk::RoundedFloat { decimals: 2 })),
@@ -165,12 +169,9 @@ fn dialects_set_the_quirks_of_their_types_and_arrow_fields_keep_them() {
         (on_postgres("bit", 8, "bit(8)"), Some(Quirk::BitString)),
         (on_postgres("varbit", -1, "bit varying"), Some(Quirk::BitString)),
         (on_postgres("bitmap", -1, "bitmap"), None),
-        (on_postgres("_numeric", -1, "numeric(9,2)[]"), array(ArrayElement::Number)),
-        (on_postgres("_bool", -1, "boolean[]"), array(ArrayElement::Boolean)),
-        (on_postgres("_jsonb", -1, "jsonb[]"), array(ArrayElement::Json)),
-        (on_postgres("_box", -1, "box[]"), array(ArrayElement::Box)),
-        (on_postgres("_date", -1, "date[]"), array(ArrayElement::Text)),
-        (sqlite::column_type("boolean[]"), array(ArrayElement::Boolean)),
+        (on_postgres("_numeric", -1, "numeric(9,2)[]"), Some(Quirk::Array(','))),
+        (on_postgres("_box", -1, "box[]"), Some(Quirk::Array(';'))),
+        (sqlite::column_type("boolean[]"), Some(Quirk::Array(','))),
         (sqlite::column_type("BIT VARYING(8)"), Some(Quirk::BitString)),
         (sqlite::column_type("DOUBLE(10,2)"), None),
         (on_oracle("DATE"), Some(Quirk::DateWithTime)),

@@ -11,7 +11,7 @@ use concord_canon::calendar::DAY;
 use concord_canon::{Cell, ColumnType, Kind, Value, number};
 use concord_error::{Result, error};
 
-use crate::Cells;
+use crate::{Cells, child_fields, column_type, map_children};
 
 /// `ty` is the source's type of `raw`.
 pub fn convert(raw: &ArrayRef, ty: &ColumnType, field: &Field) -> Result<ArrayRef> {
@@ -26,6 +26,15 @@ pub fn convert(raw: &ArrayRef, ty: &ColumnType, field: &Field) -> Result<ArrayRe
         && let Ok(array) = cast_with_options(raw, to, &exactly)
     {
         return Ok(array);
+    }
+    let children = child_fields(to);
+    if !children.is_empty() && children.len() == child_fields(raw.data_type()).len() {
+        return map_children(raw, |position, child| {
+            let field = &children[position];
+            let is_ready = child.data_type() == field.data_type();
+            let child = if is_ready { child } else { convert(&child, &column_type(field), field)? };
+            Ok((Arc::clone(field), child))
+        });
     }
     let column = Conversion { cells: Cells::new(raw)?, rows: raw.len(), ty, field };
     let ticks = |nanos: Option<i128>, unit: i128| {

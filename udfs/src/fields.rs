@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
-use arrow::datatypes::{DataType, Field, TimeUnit};
-use concord_canon::{ColumnType, Kind};
+use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
+use concord_canon::{ColumnType, Kind, Members, Shape};
+
+use crate::child_fields;
 
 const SOURCE_TYPE: &str = "concord.type";
 
@@ -115,7 +117,26 @@ fn type_of(data_type: &DataType) -> ColumnType {
         DataType::Struct(_) => (Kind::Json, "struct".into()),
         DataType::Map(..) => (Kind::Json, "map".into()),
         nested if nested.is_nested() => (Kind::Json, "list".into()),
+        DataType::Interval(_) => (Kind::Other, "interval".into()),
         other => (Kind::Other, other.to_string().to_lowercase()),
     };
-    ColumnType::new(kind, native)
+    let shape = match (data_type, child_fields(data_type)) {
+        (DataType::Duration(unit), _) => {
+            Some(Shape::Interval { digits: digits(unit), keeps_days: false })
+        }
+        (DataType::Interval(unit), _) => {
+            let digits = if *unit == IntervalUnit::DayTime { 3 } else { 9 };
+            Some(Shape::Interval { digits, keeps_days: true })
+        }
+        (DataType::Struct(_), fields) => {
+            let members = fields.iter().map(|field| (field.name().clone(), column_type(field)));
+            Some(Shape::Collection(Members::Struct(members.collect())))
+        }
+        (DataType::Map(..), [entries]) => {
+            child_fields(entries.data_type()).get(1).map(|value| Shape::map(column_type(value)))
+        }
+        (_, [element]) => Some(Shape::list(column_type(element))),
+        _ => None,
+    };
+    ColumnType { shape, ..ColumnType::new(kind, native) }
 }

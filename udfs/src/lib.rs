@@ -5,6 +5,7 @@ mod assert;
 mod cells;
 mod digests;
 mod fields;
+mod nested;
 mod normalize;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use assert::ASSERT;
 pub use cells::Cells;
 pub use digests::{BUCKET, CHECKSUM, HASH, hashed_reading};
 pub use fields::{TRIM_ZEROS, column_type, field};
+pub use nested::{child_fields, map_children, with_child_fields};
 pub use normalize::{NORMALIZE, normalizing_reading};
 
 pub fn register(state: &mut SessionState) {

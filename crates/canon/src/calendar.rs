@@ -79,6 +79,14 @@ pub fn parse_time(text: &str) -> Option<i64> {
     Some(sign * (((hours * 60 + minutes) * 60 + seconds) * 1_000_000_000 + nanos))
 }
 
+/// Reads a time of day that ends in an offset, and gives the time of day in UTC.
+pub fn parse_zoned_time(text: &str) -> Option<i64> {
+    let (clock, zone) = text.split_at(text.find([' ', '+', '-', 'Z'])?);
+    let clock = parse_time(clock).map(i128::from).filter(|nanos| *nanos <= DAY)?;
+    let offset = i128::from(parse_offset(zone.trim_start())?) * SECOND;
+    Some((clock - offset).rem_euclid(DAY) as i64)
+}
+
 /// Reads `Z`, `UTC` or `±HH[[:]MM[:SS]]` as seconds east of Greenwich.
 pub fn parse_offset(text: &str) -> Option<i32> {
     let (sign, rest) = match text.split_at_checked(1)? {

@@ -3,6 +3,7 @@
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
 
 use crate::calendar::{self, DAY, SECOND};
+use crate::precision::both_in_nanos;
 use crate::reading::fold_case;
 use crate::{Kind, Precision, Role, Rule, SOURCE, TARGET, Value, Zone, number};
 
@@ -11,6 +12,7 @@ pub enum Cause {
     CaseOnly,
     Whitespace,
     NullVsEmpty,
+    ZeroDate,
     BecameNull,
     Truncated,
     Rounded,
@@ -77,6 +79,7 @@ impl Cause {
             Self::CaseOnly => "case_only",
             Self::Whitespace => "whitespace",
             Self::NullVsEmpty => "null_vs_empty",
+            Self::ZeroDate => "zero_date",
             Self::BecameNull => "became_null",
             Self::Truncated => "truncated",
             Self::Rounded => "rounded",
@@ -103,17 +106,22 @@ pub fn diagnose(rule: &Rule, source: &Value<'_>, target: &Value<'_>) -> Diagnosi
     let found = match (&a, &b) {
         (Value::Null, other) | (other, Value::Null) if is_empty(other) => Cause::NullVsEmpty
             .saying("is NULL on one side and empty on the other", Some(Remedy::EmptyIsNull)),
-        (Value::Unparsed(_), _) | (_, Value::Unparsed(_)) => {
-            Cause::Unparseable.saying(format!("cannot be read as a {}", rule.form()), None)
+        (Value::Null, other) | (other, Value::Null) if other.is_zero_date() => Cause::ZeroDate
+            .saying("is a zero date on one side and NULL on the other", Some(Remedy::EmptyIsNull)),
+        _ if source.is_undecodable() || target.is_undecodable() => {
+            Cause::Encoding.saying("holds bytes that are no text in its encoding", None)
         }
+        (Value::Unparsed(_), _) | (_, Value::Unparsed(_)) => Cause::Unparseable
+            .saying(format!("cannot be read as {}", rule.form().with_article()), None),
         (_, Value::Null) => Cause::BecameNull.saying("became NULL", None),
         (Value::Null, _) => Cause::Other.saying("is NULL in the source only", None),
         (Value::Text(a), Value::Text(b)) => of_texts(a, b),
+        (Value::Json(_), Value::Json(_)) => of_members(rule, [source, target]),
         (Value::Bytes(a), Value::Bytes(b)) if !b.is_empty() && a.starts_with(b) => {
             Cause::Truncated.saying(format!("is cut at {} bytes", b.len()), None)
         }
-        _ => of_narrower_type(rule, [&a, &b]).or_else(|| match (a.as_nanos(), b.as_nanos()) {
-            (Some(a), Some(b)) => of_times(rule, a, b),
+        _ => of_narrower_type(rule, [&a, &b]).or_else(|| match both_in_nanos(&a, &b) {
+            Some((a, b)) => of_times(rule, a, b),
             _ => of_numbers(rule, &a, &b),
         }),
     };
@@ -122,6 +130,18 @@ pub fn diagnose(rule: &Rule, source: &Value<'_>, target: &Value<'_>) -> Diagnosi
         phrase: "differs".into(),
         remedy: None,
     })
+}
+
+/// The first member in which two collections differ, if they have the same lengths and keys.
+fn of_members(rule: &Rule, values: [&Value<'_>; 2]) -> Option<Diagnosis> {
+    let pairs = rule.member_pairs(values)?;
+    let differing = pairs.iter().filter(|(rule, [a, b])| !rule.accepts(a, b));
+    let mut found = differing.map(|(rule, [a, b])| diagnose(rule, a, b));
+    let Diagnosis { cause, phrase, remedy } = found.next()?;
+    // It must accept every member, and there is no mapping that multiplies them.
+    let remedy = found.fold(remedy, |remedy, next| remedy?.merge(next.remedy?));
+    let remedy = remedy.filter(|remedy| !matches!(remedy, Remedy::Scale(_)));
+    cause.saying(format!("has a member that {phrase}"), remedy)
 }
 
 /// Digits that one side's type has no room for.

@@ -49,8 +49,7 @@ impl Layout {
         let Some(max_bytes) = max_bytes else { return Self::flat(fields.len()) };
         let sized = fields.iter().enumerate().map(|(index, readings)| {
             let width = readings.iter().map(|reading| max_width(reading)).max().unwrap_or(0);
-            let may_be_long =
-                |r: &&Reading| matches!(r.form, Form::Text | Form::Binary | Form::Json);
+            let may_be_long = |r: &&Reading| r.form.is_quoted() || r.form == Form::Binary;
             if width >= max_bytes / 2 && readings.iter().all(may_be_long) {
                 (Node::Long(index), DIGEST_WIDTH)
             } else {

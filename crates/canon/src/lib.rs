@@ -10,19 +10,24 @@
 //! 4. Where two canonical texts differ, [`Rule::accepts`] has the last word, and [`diagnose`] names
 //!    the cause.
 
-mod array;
 pub mod calendar;
 mod cause;
+mod collection;
 mod currency;
 mod fingerprint;
+mod form;
+mod interval;
 mod json;
 mod layout;
 pub mod number;
 mod pairing;
+mod point;
 mod precision;
 mod reading;
+mod respell;
 mod role;
 mod rule;
+mod shape;
 mod tolerance;
 mod type_match;
 mod types;
@@ -30,17 +35,21 @@ mod value;
 mod zone;
 
 pub use cause::{Cause, Diagnosis, Remedy, diagnose};
+pub use collection::{Collection, Spelling};
 pub use currency::CURRENCY_SIGNS;
 pub use fingerprint::Fingerprint;
+pub use form::Form;
+pub use interval::Interval;
 pub use json::JsonMembers;
 pub use layout::{Layout, Node, digest, md5_bits, md5_hex};
 pub use pairing::Pairing;
 pub use precision::Precision;
-pub use reading::{FLOAT_EXPONENT_BIAS, Form, Reading};
+pub use reading::{FLOAT_EXPONENT_BIAS, Reading};
 pub use role::{PerSide, Role, SOURCE, TARGET};
 pub use rule::{Agreement, Policy, Profile, Rule, RuleNote, SideType};
+pub use shape::{Members, Shape};
 pub use tolerance::Tolerance;
 pub use type_match::{Narrowing, TypeMatch, match_types};
-pub use types::{ArrayElement, ColumnType, Kind, Quirk};
+pub use types::{ColumnType, Kind, Quirk};
 pub use value::{Cell, Value};
 pub use zone::Zone;

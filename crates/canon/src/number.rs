@@ -86,6 +86,18 @@ pub fn from_float(value: f64, single: bool) -> String {
     }
 }
 
+/// The same digits as PostgreSQL prints a float: with an exponent if it is very large or small.
+pub fn with_exponent(value: f64, single: bool) -> String {
+    let printed = if single { format!("{:e}", value as f32) } else { format!("{value:e}") };
+    let (digits, exponent) = printed.split_once('e').unwrap_or_default();
+    match exponent.parse::<i32>() {
+        Ok(exponent) if !(-4..if single { 6 } else { 15 }).contains(&exponent) => {
+            format!("{digits}e{exponent:+03}")
+        }
+        _ => from_float(value, single),
+    }
+}
+
 pub fn from_big(value: &BigDecimal) -> String {
     let (unscaled, scale) = value.as_bigint_and_scale();
     let digits = unscaled.to_string();

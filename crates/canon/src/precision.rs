@@ -50,7 +50,7 @@ impl Narrower {
                     Precision::Single
                 }
                 (narrow, other @ (Kind::Time { .. } | Kind::Timestamp { .. }), _)
-                    if matches!(form, Form::Time | Form::Timestamp) =>
+                    if form.has_fraction_digits() =>
                 {
                     let finer = other.time_digits().unwrap_or(9);
                     Precision::TimeDigits(narrow.time_digits().filter(|digits| *digits < finer)?)
@@ -79,12 +79,10 @@ impl Narrower {
                     && nearest.is_finite()
                     && (coarse - fine).abs() == (nearest - fine).abs()
             }
-            (Precision::TimeDigits(digits), coarse, fine) => {
-                let both = coarse.as_nanos().zip(fine.as_nanos());
-                both.is_some_and(|(coarse, fine)| {
+            (Precision::TimeDigits(digits), coarse, fine) => both_in_nanos(coarse, fine)
+                .is_some_and(|(coarse, fine)| {
                     coarse % tick(digits) == 0 && (coarse - fine).abs() * 2 <= tick(digits)
-                })
-            }
+                }),
             _ => false,
         }
     }
@@ -92,7 +90,7 @@ impl Narrower {
     /// Whether its side's time is the other's, cut to what it keeps.
     pub fn has_cut(self, values: PerSide<&Value<'_>>) -> bool {
         let Precision::TimeDigits(digits) = self.keeps else { return false };
-        let both = values[self.side].as_nanos().zip(values[self.side.other()].as_nanos());
+        let both = both_in_nanos(values[self.side], values[self.side.other()]);
         both.is_some_and(|(coarse, fine)| fine - fine.rem_euclid(tick(digits)) == coarse)
     }
 }
@@ -134,6 +132,16 @@ impl Respelling {
                 both.is_some_and(|(printed, other)| is_same_tick(printed, other, digits))
             }
         }
+    }
+}
+
+/// Two times on one scale. Intervals are on one only if their months and days agree.
+pub(crate) fn both_in_nanos(a: &Value<'_>, b: &Value<'_>) -> Option<(i128, i128)> {
+    match (a, b) {
+        (Value::Interval(a), Value::Interval(b)) => {
+            ((a.months, a.days) == (b.months, b.days)).then_some((a.nanos, b.nanos))
+        }
+        _ => a.as_nanos().zip(b.as_nanos()),
     }
 }
 

@@ -6,33 +6,14 @@
 //! told apart again.
 
 use std::borrow::Cow;
-use std::fmt::{self, Write};
-use std::str::FromStr;
+use std::fmt::Write;
 
-use concord_error::{Error, error};
 use serde::{Deserialize, Serialize};
 
 use crate::calendar::{self, DAY, SECOND};
+use crate::point::Point;
 use crate::value::narrow;
-use crate::{ColumnType, Kind, Quirk, Value, Zone, array, number};
-
-/// What a pair of columns is compared as.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Form {
-    Boolean,
-    Number,
-    /// With `single`, text is read as a single-precision float.
-    Float {
-        single: bool,
-    },
-    Text,
-    Binary,
-    Date,
-    Time,
-    Timestamp,
-    Uuid,
-    Json,
-}
+use crate::{Collection, ColumnType, Form, Interval, Kind, Quirk, Value, Zone, number};
 
 /// How one side's column becomes canonical text.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,12 +29,16 @@ pub struct Reading {
     pub trim: bool,
     pub fold_case: bool,
     pub empty_is_null: bool,
+    /// MySQL's `0000-00-00` is taken for NULL.
+    pub zero_date_is_null: bool,
     /// Numbers are rounded to this many decimals, half away from zero.
     pub round_to: Option<u32>,
     /// Times are cut to this many fraction digits.
     pub cut_to: Option<u8>,
     /// Doubles are rounded to the 24 bits of a single-precision float.
     pub to_single: bool,
+    /// How the members are read, in the form of a list or a map.
+    pub collection: Option<Box<Collection>>,
 }
 
 /// A float is written as the integers `e` and `x * 2^(53 - e)`, where `e` is
@@ -73,9 +58,11 @@ impl Reading {
             trim: false,
             fold_case: false,
             empty_is_null: false,
+            zero_date_is_null: false,
             round_to: None,
             cut_to: None,
             to_single: false,
+            collection: None,
         }
     }
 
@@ -83,6 +70,31 @@ impl Reading {
     pub fn own(ty: ColumnType) -> Self {
         let form = Form::of(ty.kind);
         Self::plain(ty, form)
+    }
+
+    /// The same reading, but that text keeps its case and spaces, nothing becomes NULL, and the
+    /// members of a collection keep all their digits.
+    pub fn without_leniency(&self) -> Self {
+        let member = |member: &Self| Self {
+            round_to: None,
+            cut_to: None,
+            to_single: false,
+            ..member.without_leniency()
+        };
+        let mut plain = self.clone();
+        plain.trim = false;
+        plain.fold_case = false;
+        plain.empty_is_null = false;
+        plain.zero_date_is_null = false;
+        if let Some(collection) = &mut plain.collection {
+            collection.members = collection.members.map(member);
+        }
+        plain
+    }
+
+    /// Whether it reads a collection that one side spells as the empty text when it is empty.
+    pub fn has_empty_text(&self) -> bool {
+        self.collection.as_ref().is_some_and(|collection| collection.has_empty_text)
     }
 
     /// The value in the common form, at full precision.
@@ -125,6 +137,14 @@ impl Reading {
             (Value::Bytes(bytes), Form::Uuid) if bytes.len() == 16 => {
                 Value::Uuid(bytes.iter().fold(0, |bits, byte| bits << 8 | u128::from(*byte)))
             }
+            (Value::Bytes(bytes), Form::Point) if let Some(point) = Point::from_bytes(&bytes) => {
+                Value::Json(point.to_string())
+            }
+            (Value::Time(nanos), Form::Interval { .. }) => self
+                .convert(Value::Interval(Interval { nanos: nanos.into(), ..Interval::default() })),
+            (Value::Interval(interval), Form::Interval { keeps_days }) => {
+                Value::Interval(if keeps_days { interval } else { interval.in_whole_days() })
+            }
             // What its own type could not read may yet be a time.
             (Value::Unparsed(text), Form::Date | Form::Time | Form::Timestamp) => {
                 self.convert_parsed(Value::parse(text, self.form.kind()))
@@ -147,7 +167,7 @@ impl Reading {
             | (value @ (Value::Date(_) | Value::Timestamp { .. }), Form::Date | Form::Timestamp)
             | (value @ Value::Time(_), Form::Time)
             | (value @ Value::Uuid(_), Form::Uuid)
-            | (value @ Value::Json(_), Form::Json)
+            | (value @ Value::Json(_), Form::Json | Form::Point | Form::List | Form::Map)
             | (value @ Value::Bytes(_), _) => value,
             (value, _) => self.convert_text(value.text().unwrap_or_default().into_owned().into()),
         }
@@ -170,10 +190,16 @@ impl Reading {
                 Some(bytes) => self.convert(Value::Bytes(bytes.into())),
                 None => Value::parse(text, self.form.kind()),
             },
-            Form::Json if let Some(element) = self.ty.element() => {
-                let json = array::to_json(&text, element).map_or(text, Into::into);
-                Value::parse(json, Kind::Json)
-            }
+            _ if let Some(collection) = &self.collection => collection.read(self, text),
+            Form::Interval { .. } => match Interval::parse(&text) {
+                Some(interval) => self.convert(Value::Interval(interval)),
+                None => Value::Unparsed(text),
+            },
+            Form::Point => match Point::parse(&text) {
+                Some(point) => Value::Json(point.to_string()),
+                None => Value::Unparsed(text),
+            },
+            Form::Time if let Some(nanos) = calendar::parse_zoned_time(&text) => Value::Time(nanos),
             Form::Number if let Some(width) = self.bits => self.convert_bits(text, width),
             form => self.convert_parsed(Value::parse(text, form.kind())),
         }
@@ -192,13 +218,13 @@ impl Reading {
         }
     }
 
-    /// Whether a text that is spelled as its partner's canonical text may yet mean something else.
-    pub fn respells_text(&self) -> bool {
-        self.bits.is_some() || self.form == Form::Json && self.ty.element().is_some()
-    }
-
     fn convert_parsed<'a>(&self, value: Value<'a>) -> Value<'a> {
         match (value, self.form) {
+            (value, Form::Date | Form::Timestamp)
+                if self.zero_date_is_null && value.is_zero_date() =>
+            {
+                Value::Null
+            }
             (Value::Unparsed(text), Form::Date | Form::Time | Form::Timestamp) => {
                 Value::Unparsed(self.tidy_invalid_time(text))
             }
@@ -231,6 +257,10 @@ impl Reading {
             }
             (Value::Time(nanos), _) => {
                 Value::Time(nanos.signum() * self.cut(nanos.abs().into()) as i64)
+            }
+            (Value::Interval(interval), _) => {
+                let nanos = interval.nanos.signum() * self.cut(interval.nanos.abs());
+                Value::Interval(Interval { nanos, ..interval })
             }
             (Value::Timestamp { nanos, zoned }, _) => {
                 Value::Timestamp { nanos: self.cut(nanos), zoned }
@@ -280,7 +310,8 @@ impl Reading {
             }
             Value::Unparsed(text) => {
                 // Bare text is safe where canonical text parses: this text does not.
-                let bare = !matches!(self.form, Form::Float { .. } | Form::Json)
+                let bare = !matches!(self.form, Form::Float { .. })
+                    && !self.form.is_quoted()
                     && !text.is_empty()
                     && !text.contains(['"', '|']);
                 if bare { out.push_str(&text) } else { write_quoted(&text, out) }
@@ -329,81 +360,4 @@ fn write_float(value: f64, out: &mut String) {
     out.push_str(itoa::Buffer::new().format(exponent as i64));
     out.push(if tiny { 't' } else { 'p' });
     out.push_str(itoa::Buffer::new().format((value * factor) as i64));
-}
-
-impl Form {
-    /// The form in which a type is compared with itself.
-    pub fn of(kind: Kind) -> Self {
-        match kind {
-            Kind::Boolean | Kind::Flag => Self::Boolean,
-            Kind::Integer { .. } | Kind::Decimal { .. } => Self::Number,
-            Kind::Float { single } => Self::Float { single },
-            Kind::Text { .. } | Kind::Other => Self::Text,
-            Kind::Binary { .. } => Self::Binary,
-            Kind::Date => Self::Date,
-            Kind::Time { .. } => Self::Time,
-            Kind::Timestamp { .. } => Self::Timestamp,
-            Kind::Uuid => Self::Uuid,
-            Kind::Json => Self::Json,
-        }
-    }
-
-    /// The widest kind of this form.
-    pub fn kind(self) -> Kind {
-        match self {
-            Self::Boolean => Kind::Boolean,
-            Self::Number => Kind::NUMERIC,
-            Self::Float { single } => Kind::Float { single },
-            Self::Text => Kind::TEXT,
-            Self::Binary => Kind::Binary { length: None },
-            Self::Date => Kind::Date,
-            Self::Time => Kind::Time { digits: None },
-            Self::Timestamp => Kind::Timestamp { digits: None, zoned: false },
-            Self::Uuid => Kind::Uuid,
-            Self::Json => Kind::Json,
-        }
-    }
-}
-
-impl fmt::Display for Form {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Boolean => "boolean",
-            Self::Number => "number",
-            Self::Float { .. } => "float",
-            Self::Text => "text",
-            Self::Binary => "binary",
-            Self::Date => "date",
-            Self::Time => "time",
-            Self::Timestamp => "timestamp",
-            Self::Uuid => "uuid",
-            Self::Json => "json",
-        })
-    }
-}
-
-impl FromStr for Form {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Ok(match name.to_lowercase().as_str() {
-            "boolean" | "bool" => Self::Boolean,
-            "number" | "integer" | "int" | "bigint" | "decimal" | "numeric" => Self::Number,
-            "float" | "double" | "double precision" => Self::Float { single: false },
-            "real" => Self::Float { single: true },
-            "text" | "string" | "varchar" => Self::Text,
-            "binary" | "bytea" => Self::Binary,
-            "date" => Self::Date,
-            "time" => Self::Time,
-            "timestamp" | "timestamptz" | "datetime" => Self::Timestamp,
-            "uuid" => Self::Uuid,
-            "json" | "jsonb" => Self::Json,
-            _ => {
-                return Err(error!(InvalidArgument, "cannot compare as \"{name}\"").with_hint(
-                    "Choose boolean, integer, decimal, float, text, binary, date, time, \
-                     timestamp, uuid or json.",
-                ));
-            }
-        })
-    }
 }

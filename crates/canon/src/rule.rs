@@ -6,10 +6,12 @@ use std::str::FromStr;
 use bigdecimal::BigDecimal;
 use concord_error::{Error, Result, error};
 
+use crate::collection::member_rules;
 use crate::precision::{Narrower, Respelling};
+use crate::shape::shaped_form;
 use crate::{
-    ColumnType, Form, Kind, Precision, Reading, Role, SOURCE, TARGET, Tolerance, Value, Zone,
-    currency, number,
+    Collection, ColumnType, Form, Kind, Members, Precision, Reading, Role, SOURCE, TARGET,
+    Tolerance, Value, Zone, currency, number,
 };
 
 #[derive(Debug, Clone)]
@@ -30,6 +32,8 @@ pub struct Rule {
     is_lenient: bool,
     /// See [`Policy::has_currencies`].
     has_currencies: bool,
+    /// The rules of the members, if it compares collections.
+    pub(crate) members: Option<Members<Rule>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -47,6 +51,7 @@ pub struct Policy {
     pub ignore_case: Option<bool>,
     pub trim: Option<bool>,
     pub empty_is_null: Option<bool>,
+    pub zero_date_is_null: bool,
     pub allow_rounding: Option<bool>,
     pub decimals: Option<u32>,
     pub time_digits: Option<u8>,
@@ -90,8 +95,16 @@ impl Rule {
         let types = sides.map(|side| side.ty);
         let relaxed = policy.profile == Profile::Relaxed;
         let lenient = policy.profile != Profile::Strict;
-        let kinds = if lenient { declared_kinds(types) } else { types.map(|ty| ty.kind) };
-        let (natural, converts) = common_form(kinds);
+        if let Some(members) = member_rules(sides, policy)? {
+            return Self::for_collections(types, members, policy);
+        }
+        let mut kinds = if lenient { declared_kinds(types) } else { types.map(|ty| ty.kind) };
+        let (mut natural, mut converts) = common_form(kinds);
+        if let Some(form) = shaped_form(types) {
+            natural = form;
+            converts = types.iter().any(|ty| ty.shape.is_none());
+            kinds = types.map(ColumnType::kind_with_digits);
+        }
         // Between two text files, a tolerance is all that tells what a column holds.
         let is_untyped = sides.iter().all(|side| side.ty.is_untyped() || side.ty.is_unknown());
         let implied = policy.tolerance.as_deref().filter(|_| is_untyped).map(|text| {
@@ -104,8 +117,9 @@ impl Rule {
         if decimals.is_some() {
             form = Form::Number;
         }
-        let time_digits =
-            policy.time_digits.filter(|_| matches!(form, Form::Time | Form::Timestamp));
+        let time_digits = policy.time_digits.filter(|_| form.has_fraction_digits());
+        let zero_date_is_null =
+            policy.zero_date_is_null && matches!(form, Form::Date | Form::Timestamp);
         let blind_side =
             Role::BOTH.into_iter().find(|side| lenient && sides[*side].ty.empty_is_null);
         let zones = zones_in_force(sides, form);
@@ -122,6 +136,7 @@ impl Rule {
             trim: policy.trim.unwrap_or(relaxed),
             fold_case: policy.ignore_case.unwrap_or(relaxed) && form == Form::Text,
             empty_is_null: policy.empty_is_null.unwrap_or(relaxed || blind_side.is_some()),
+            zero_date_is_null,
             round_to: types[side]
                 .declared_decimals()
                 .filter(|_| kinds[side] != types[side].kind && form == Form::Number)
@@ -165,6 +180,7 @@ impl Rule {
         };
         let is_lenient = allows_rounding
             || reduced
+            || zero_date_is_null
             || (types.iter().any(|ty| ty.kind.is_textual()) && readings.iter().any(overlooks_text));
         Ok(Self {
             readings,
@@ -177,7 +193,51 @@ impl Rule {
             reduced,
             is_lenient,
             has_currencies: policy.has_currencies,
+            members: None,
         })
+    }
+
+    /// The rule of two collections, which is that of their members.
+    fn for_collections(
+        types: [&ColumnType; 2],
+        members: Members<Self>,
+        policy: &Policy,
+    ) -> Result<Self> {
+        let form = if members.has_keys() { Form::Map } else { Form::List };
+        let is_blind = policy.profile != Profile::Strict && types.iter().any(|ty| ty.empty_is_null);
+        let is_relaxed = policy.profile == Profile::Relaxed;
+        let empty_is_null = policy.empty_is_null.unwrap_or(is_relaxed || is_blind);
+        let readings = Role::BOTH.map(|side| Reading {
+            empty_is_null,
+            collection: Some(Collection::new(types, &members, side).into()),
+            ..Reading::plain(types[side].clone(), form)
+        });
+        let rules = members.all();
+        let tolerance = match (rules.iter().find_map(|rule| rule.tolerance()), &policy.tolerance) {
+            (None, Some(text)) => {
+                Some(Tolerance::parse(text, rules.first().map_or(form, |rule| rule.form()))?)
+            }
+            (of_member, _) => of_member.cloned(),
+        };
+        let mut notes: Vec<_> = rules.iter().flat_map(|rule| rule.notes.clone()).collect();
+        notes.dedup();
+        Ok(Self {
+            readings,
+            converts: types.iter().any(|ty| ty.shape.is_none()),
+            notes,
+            tolerance,
+            narrower: None,
+            allows_rounding: false,
+            respelling: None,
+            reduced: false,
+            is_lenient: (empty_is_null && !is_blind) || rules.iter().any(|rule| rule.is_lenient),
+            has_currencies: false,
+            members: Some(members),
+        })
+    }
+
+    fn any_member(&self, test: fn(&Self) -> bool) -> bool {
+        self.members.as_ref().is_some_and(|members| members.all().into_iter().any(test))
     }
 
     /// Whether the user has asked it to take values for equal that are not, leaving no count of
@@ -194,15 +254,19 @@ impl Rule {
         self.readings[SOURCE].form
     }
 
-    /// Refuses to order values by a text that is not in their order, as `10 days` and `9 days`.
+    /// Refuses to order values by a text that is not in their order, as `[10,11)` and `[9,10)`.
     pub fn require_order(&self) -> Result<()> {
         let mut types = self.readings.iter().map(|reading| &reading.ty);
-        match types.find(|ty| ty.kind == Kind::Other && !ty.loose && self.form() == Form::Text) {
-            Some(ty) => Err(error!(
-                TypeMismatch,
-                "type {} is compared by its text, and has no order", ty.native
-            )
-            .with_hint("Compare a number or a time that is made from it, in a view.")),
+        let how = match self.form() {
+            Form::Text => "by its text".into(),
+            form @ (Form::Point | Form::List | Form::Map) => format!("as {}", form.with_article()),
+            _ => return Ok(()),
+        };
+        match types.find(|ty| ty.kind == Kind::Other && !ty.loose) {
+            Some(ty) => {
+                Err(error!(TypeMismatch, "type {} is compared {how}, and has no order", ty.native)
+                    .with_hint("Compare a number or a time that is made from it, in a view."))
+            }
             None => Ok(()),
         }
     }
@@ -215,6 +279,7 @@ impl Rule {
             || self.respelling.is_some()
             || self.reduced
             || self.has_currencies
+            || self.any_member(Self::is_approximate)
             || self.has_clock_changes()
     }
 
@@ -230,6 +295,7 @@ impl Rule {
             || self.respelling.is_some()
             || self.has_currencies
             || self.float_among_numbers().is_some()
+            || self.any_member(Self::needs_values)
             || self.readings.iter().any(|reading| {
                 reading.form == Form::Number && reading.ty.declared_decimals().is_some()
             })
@@ -263,6 +329,13 @@ impl Rule {
         }
         if !self.needs_values() {
             return Agreement::Different;
+        }
+        if self.members.is_some() {
+            let Some(pairs) = self.member_pairs([source, target]) else {
+                return Agreement::Different;
+            };
+            let agreements = pairs.iter().map(|(rule, [a, b])| rule.compare(a, b));
+            return agreements.max().unwrap_or(Agreement::Equal);
         }
         let mut readings =
             [of_source.read_every_way(source.clone()), of_target.read_every_way(target.clone())];
@@ -417,151 +490,4 @@ impl FromStr for Profile {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Cell, Quirk};
-
-    const SINGLE: Kind = Kind::Float { single: true };
-
-    fn decimal(scale: u32) -> Kind {
-        Kind::Decimal { precision: Some(30), scale: Some(scale) }
-    }
-
-    fn stamp(digits: u8) -> Kind {
-        Kind::Timestamp { digits: Some(digits), zoned: false }
-    }
-
-    /// Also checks that the answer is the same with the sides swapped.
-    fn equal(a: (Kind, &str), b: (Kind, &str), policy: &Policy) -> bool {
-        let [forward, backward] = [[a, b], [b, a]].map(|pair| {
-            let types = pair.map(|(kind, _)| ColumnType::new(kind, "t"));
-            let rule =
-                Rule::new(types.each_ref().map(|ty| SideType { ty, zone: Zone::UTC }), policy);
-            let [a, b] = [0, 1].map(|side| types[side].value(Cell::Text(pair[side].1.into())));
-            rule.unwrap().accepts(&a, &b)
-        });
-        assert_eq!(forward, backward, "{a:?} {b:?}");
-        forward
-    }
-
-    #[test]
-    fn the_profiles_accept_what_the_manual_says() {
-        let char5 = Kind::Text { length: Some(5), padded: true };
-        let uuid = "0a1b2c3d-0000-4000-8000-00000000beef";
-        for (a, b, expected) in [
-            ((Kind::Boolean, "true"), (Kind::Flag, "1"), [true; 3]),
-            ((Kind::Boolean, "true"), (Kind::Flag, "2"), [false; 3]),
-            ((decimal(2), "1.50"), (decimal(4), "1.5000"), [true; 3]),
-            ((Kind::DOUBLE, "-0"), (Kind::DOUBLE, "0"), [true; 3]),
-            ((Kind::DOUBLE, "NaN"), (SINGLE, "NaN"), [true; 3]),
-            ((Kind::Date, "2020-01-02"), (stamp(6), "2020-01-02 00:00:00"), [true; 3]),
-            ((Kind::Date, "2020-01-02"), (stamp(6), "2020-01-02 00:00:00.1"), [false; 3]),
-            ((char5, "x    "), (Kind::TEXT, "x"), [true; 3]),
-            ((char5, "x"), (Kind::TEXT, "x    "), [true; 3]),
-            ((char5, "x"), (Kind::TEXT, "x "), [false, false, true]),
-            ((Kind::Uuid, uuid), (Kind::TEXT, &uuid.to_uppercase()), [true; 3]),
-            ((decimal(3), "100.099"), (decimal(2), "100.10"), [false, false, true]),
-            ((decimal(3), "0.125"), (decimal(2), "0.12"), [false, false, true]),
-            ((decimal(4), "0.0049"), (decimal(1), "0.0"), [false, false, true]),
-            ((decimal(3), "0.129"), (decimal(2), "0.12"), [false; 3]),
-            ((decimal(3), "1.001"), (decimal(0), "1"), [false; 3]),
-            ((Kind::DOUBLE, "0.1"), (SINGLE, "0.1"), [false, true, true]),
-            ((Kind::DOUBLE, "16777217"), (SINGLE, "16777216"), [false, false, true]),
-            ((Kind::DOUBLE, "0.30000000000000004"), (decimal(2), "0.30"), [false, true, true]),
-            ((Kind::DOUBLE, "0.300000000000001"), (decimal(2), "0.30"), [false, false, true]),
-            (
-                (Kind::DOUBLE, "1.2345678901234568"),
-                (decimal(18), "1.234567890123456789"),
-                [false, true, true],
-            ),
-            ((Kind::DOUBLE, "9007199254740992"), (decimal(0), "9007199254740993"), [false; 3]),
-            ((Kind::DOUBLE, "1e-300"), (decimal(2), "0"), [false, false, true]),
-            ((Kind::DOUBLE, "1e300"), (SINGLE, "Infinity"), [false; 3]),
-            ((Kind::DOUBLE, "0.1"), (decimal(2), "0.10"), [true; 3]),
-            ((Kind::DOUBLE, "9007199254740992"), (Kind::BIGINT, "9007199254740993"), [false; 3]),
-            (
-                (stamp(6), "2020-01-01 00:00:00.9996"),
-                (stamp(0), "2020-01-01"),
-                [false, false, true],
-            ),
-            ((stamp(6), "2020-01-01 00:00:00.4"), (stamp(0), "2020-01-01 00:00:01"), [false; 3]),
-            ((Kind::TEXT, " Straße "), (Kind::TEXT, "STRASSE"), [false, false, true]),
-            ((Kind::TEXT, "007"), (Kind::BIGINT, "7"), [true; 3]),
-            ((Kind::TEXT, "1.004"), (decimal(2), "1.00"), [false; 3]),
-            ((Kind::TEXT, "0p9007199254740992"), (Kind::DOUBLE, "1"), [false; 3]),
-        ] {
-            let profiles = [Profile::Strict, Profile::Standard, Profile::Relaxed];
-            let actual =
-                profiles.map(|profile| equal(a, b, &Policy { profile, ..Policy::default() }));
-            assert_eq!(actual, expected, "{a:?} against {b:?}");
-        }
-    }
-
-    #[test]
-    fn a_quirk_of_a_type_is_only_its_spelling() {
-        let with = |kind, quirk| ColumnType { quirk: Some(quirk), ..ColumnType::new(kind, "t") };
-        let plain = |kind| ColumnType::new(kind, "t");
-        let ticks = with(stamp(3), Quirk::Ticks);
-        let cents = with(Kind::DOUBLE, Quirk::RoundedFloat { decimals: 2 });
-        let single_cents = with(SINGLE, Quirk::RoundedFloat { decimals: 2 });
-        for (a, b, expected) in [
-            ((&ticks, "2020-01-01 00:00:00.003"), (stamp(6), "2020-01-01 00:00:00.003333"), true),
-            ((&ticks, "2020-01-01 00:00:00.007"), (stamp(7), "2020-01-01 00:00:00.0066667"), true),
-            ((&ticks, "1960-01-01 00:00:00.997"), (stamp(6), "1960-01-01 00:00:00.996666"), true),
-            ((&ticks, "2020-01-01 00:00:00.003"), (stamp(6), "2020-01-01 00:00:00.003"), true),
-            ((&ticks, "2020-01-01 00:00:00.003"), (stamp(6), "2020-01-01 00:00:00.0034"), false),
-            ((&cents, "1.2300000000000002"), (decimal(4), "1.23"), true),
-            ((&cents, "1.23"), (decimal(4), "1.2301"), false),
-            ((&cents, "1.23"), (Kind::DOUBLE, "1.234"), false),
-            ((&single_cents, "1.23"), (Kind::DOUBLE, "1.23"), true),
-            ((&single_cents, "1.23"), (Kind::DOUBLE, "1.2300000190734863"), true),
-        ] {
-            let types = [a.0, &plain(b.0)];
-            let rule =
-                Rule::new(types.map(|ty| SideType { ty, zone: Zone::UTC }), &Policy::default());
-            let [source, target] = [(types[0], a.1), (types[1], b.1)]
-                .map(|(ty, text)| ty.value(Cell::Text(text.into())));
-            assert_eq!(rule.unwrap().accepts(&source, &target), expected, "{a:?} against {b:?}");
-        }
-    }
-
-    #[test]
-    fn compared_as_a_date_a_timestamp_at_midnight_is_its_day() {
-        let as_date = Policy { compare_as: Some(Form::Date), ..Policy::default() };
-        assert!(equal((Kind::Date, "2020-01-02"), (stamp(6), "2020-01-02 00:00:00"), &as_date));
-        assert!(equal((Kind::TEXT, "2020-01-02"), (stamp(6), "2020-01-02 00:00:00"), &as_date));
-        assert!(!equal((Kind::Date, "2020-01-02"), (stamp(6), "2020-01-02 00:00:01"), &as_date));
-    }
-
-    #[test]
-    fn no_bytes_in_a_text_file_equal_no_bytes_in_a_table() {
-        let cell =
-            ColumnType { loose: true, empty_is_null: true, ..ColumnType::new(Kind::TEXT, "text") };
-        let types = [cell, ColumnType::new(Kind::Binary { length: None }, "bytea")];
-        let sides = types.each_ref().map(|ty| SideType { ty, zone: Zone::UTC });
-        let rule = Rule::new(sides, &Policy::default()).unwrap();
-        assert!(rule.accepts(&Value::Text("\\x".into()), &Value::Bytes(Vec::new().into())));
-    }
-
-    #[test]
-    fn a_tolerance_includes_its_bound() {
-        let within = |text: &str| Policy { tolerance: Some(text.into()), ..Policy::default() };
-        assert!(equal((Kind::DOUBLE, "1.01"), (Kind::DOUBLE, "1"), &within("0.01")));
-        assert!(!equal((Kind::DOUBLE, "1.011"), (Kind::DOUBLE, "1"), &within("0.01")));
-        assert!(equal((Kind::BIGINT, "999"), (Kind::BIGINT, "1000"), &within("0.1%")));
-        let (early, late) = ((stamp(6), "2020-01-01 00:00:00"), (stamp(6), "2020-01-01 00:00:02"));
-        assert!(equal(early, late, &within("2 seconds")));
-        assert!(!equal(early, late, &within("1999 ms")));
-    }
-
-    #[test]
-    fn neighbouring_doubles_have_different_canonical_texts() {
-        let reading = Reading::own(ColumnType::new(Kind::DOUBLE, "double"));
-        let text = |value: f64| reading.canonical(Value::Float { value, single: false });
-        for bits in (1..f64::MAX.to_bits()).step_by(1 << 49).chain((1..2047).map(|e| (e << 52) - 1))
-        {
-            let value = f64::from_bits(bits);
-            assert_ne!(text(value), text(value.next_up()), "{value:e}");
-        }
-    }
-}
+mod tests;

@@ -32,15 +32,19 @@ impl Tolerance {
                 };
                 (tolerance, "Give an amount such as 0.01, or a percentage such as 0.1%.")
             }
-            Form::Date | Form::Time | Form::Timestamp => {
+            Form::Date | Form::Time | Form::Timestamp | Form::Interval { .. } => {
                 let seconds = amount.zip(seconds_in(&unit)).map(|(amount, unit)| amount * unit);
                 (seconds.map(Self::Absolute), "Give a duration such as '2 seconds'.")
             }
-            _ => (None, "A tolerance applies to numbers, dates and times."),
+            _ => (None, "A tolerance applies to numbers, dates, times and intervals."),
         };
         tolerance.ok_or_else(|| {
-            error!(InvalidArgument, "\"{text}\" is not a tolerance for a {form} column")
-                .with_hint(hint)
+            error!(
+                InvalidArgument,
+                "\"{text}\" is not a tolerance for {} column",
+                form.with_article()
+            )
+            .with_hint(hint)
         })
     }
 

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{ColumnType, Kind, Quirk};
+use crate::collection::member_types;
+use crate::shape::shaped_form;
+use crate::{ColumnType, Kind, Members, Quirk, Shape};
 
 /// Snowflake has no unlimited text or binary type, and declares these lengths in their place.
 const UNLIMITED_CHARACTERS: u32 = 1 << 24;
@@ -46,6 +48,7 @@ pub enum Narrowing {
     Characters(u32),
     Bytes(u32),
     NoTimeOfDay,
+    NoTimeZone,
     /// The fraction digits of a second.
     FractionDigits(u8),
     /// The source holds instants, and the target wall-clock times.
@@ -58,6 +61,22 @@ pub enum Narrowing {
 pub fn match_types(source: &ColumnType, target: &ColumnType) -> TypeMatch {
     if takes_any_type(source) || takes_any_type(target) {
         return TypeMatch { matches: true, narrowing: None };
+    }
+    if let Some(members) = member_types([source, target]) {
+        let pairs = members.all().into_iter();
+        let found: Vec<_> = pairs.map(|[source, target]| match_types(source, target)).collect();
+        let matches = have_same_layout(source, target) && found.iter().all(|each| each.matches);
+        let narrowing = found.iter().find_map(|each| each.narrowing).filter(|_| matches);
+        return TypeMatch { matches, narrowing };
+    }
+    if shaped_form([source, target]).is_some() {
+        let has_zone = |ty: &ColumnType| matches!(ty.shape, Some(Shape::ZonedTime { .. }));
+        let narrowing = match (source.kind, target.kind) {
+            (_, Kind::Time { .. }) if has_zone(source) => Some(Narrowing::NoTimeZone),
+            (_, Kind::Text { .. }) => None,
+            _ => narrowing(source.kind_with_digits(), target.kind_with_digits()),
+        };
+        return TypeMatch { matches: true, narrowing };
     }
     if stands_for(source, target) || stands_for(target, source) {
         return TypeMatch { matches: true, narrowing: narrowing(source.kind, target.kind) };
@@ -83,6 +102,17 @@ fn takes_any_type(ty: &ColumnType) -> bool {
     ty.is_untyped() || (ty.loose && ty.kind == Kind::Other)
 }
 
+/// Whether two collections both have keys or both have none, and two structs the same keys.
+fn have_same_layout(source: &ColumnType, target: &ColumnType) -> bool {
+    match (source.members(), target.members()) {
+        (Some(Members::Struct(fields)), Some(other @ Members::Struct(others))) => {
+            fields.len() == others.len() && fields.iter().all(|(key, _)| other.get(key).is_some())
+        }
+        (Some(source), Some(target)) => source.has_keys() == target.has_keys(),
+        _ => true,
+    }
+}
+
 /// Whether `candidate` is a usual way to store what `meaning` holds. It is not symmetric.
 fn stands_for(candidate: &ColumnType, meaning: &ColumnType) -> bool {
     match (meaning.kind, candidate.kind) {
@@ -92,11 +122,10 @@ fn stands_for(candidate: &ColumnType, meaning: &ColumnType) -> bool {
             stored.is_exact_number() && meant.is_whole() == stored.is_whole()
         }
         (Kind::Date, _) if candidate.quirk == Some(Quirk::DateWithTime) => true,
-        // For engines that have no type for a UUID.
-        (
-            Kind::Uuid,
-            Kind::Text { length: Some(32 | 36 | 38), .. } | Kind::Binary { length: Some(16) },
-        ) => true,
+        // For engines and loaders that have no type for these.
+        (Kind::Uuid, Kind::Text { length: None | Some(32..), .. })
+        | (Kind::Uuid, Kind::Binary { length: None | Some(16) })
+        | (Kind::Time { .. } | Kind::Json | Kind::Other, Kind::Text { .. }) => true,
         // Nothing is known of these but their names.
         (Kind::Other, Kind::Other) => meaning.base_name() == candidate.base_name(),
         (meant, stored) => std::mem::discriminant(&meant) == std::mem::discriminant(&stored),
@@ -202,6 +231,7 @@ impl fmt::Display for Narrowing {
             Self::Characters(length) => format!("{length} characters"),
             Self::Bytes(length) => format!("{length} bytes"),
             Self::NoTimeOfDay => "no time of day".into(),
+            Self::NoTimeZone => "no time zone, and is read in UTC".into(),
             Self::FractionDigits(digits) => format!("{digits} fraction digits"),
         };
         write!(f, "the target is narrower: it holds {holds}")

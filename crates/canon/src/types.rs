@@ -5,6 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Shape;
+
 /// The type of one side's column.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ColumnType {
@@ -21,6 +23,9 @@ pub struct ColumnType {
     /// The labels of a PostgreSQL enum, or of an array's, in the order in which they sort.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
+    /// What its values mean, if that is more than its kind tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Shape>,
 }
 
 /// A property of a type that its [`Kind`] does not tell, and that changes how it is compared.
@@ -34,26 +39,16 @@ pub enum Quirk {
     RoundedFloat { decimals: u32 },
     /// A string of bits, such as `BIT(8)` or `BIT VARYING`.
     BitString,
-    /// An array in PostgreSQL's spelling, such as `{1,2}`.
-    Array(ArrayElement),
+    /// An array in PostgreSQL's spelling, such as `{1,2}`, with the delimiter of its elements.
+    Array(char),
+    /// A member of a JSON document whose partner is a typed collection. It takes its partner's type.
+    DocumentMember,
     /// A timestamp that is also its engine's type for dates, such as `DATE` in Oracle and MongoDB.
     DateWithTime,
     /// PostgreSQL's `oid`, in a database that has large objects for it to name.
     LargeObjectId,
     /// SQL Server's `datetime`, which counts in 1/300 s and is read as the nearest millisecond.
     Ticks,
-}
-
-/// What the elements of an array are, as far as that decides how they are spelled in JSON.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum ArrayElement {
-    Boolean,
-    Number,
-    Json,
-    /// PostgreSQL's `box`. Its text has commas in it, so semicolons separate the elements.
-    Box,
-    /// Any other type.
-    Text,
 }
 
 /// The family of a type, with its size and precision.
@@ -94,7 +89,7 @@ pub enum Kind {
     },
     Uuid,
     Json,
-    /// A type with no rule of its own, compared by the text that its engine prints.
+    /// A type that arrives as the text that its engine prints. Without a [`Shape`], that is compared.
     Other,
 }
 
@@ -108,12 +103,14 @@ impl ColumnType {
             loose: false,
             quirk: None,
             labels: Vec::new(),
+            shape: None,
         }
     }
 
     /// Whether it is a column of a text file, which has no type and takes its partner's.
     pub fn is_untyped(&self) -> bool {
-        self.loose && (self.empty_is_null || self.quirk == Some(Quirk::JsonValue))
+        let is_json = matches!(self.quirk, Some(Quirk::JsonValue | Quirk::DocumentMember));
+        self.loose && (self.empty_is_null || is_json)
     }
 
     /// Whether no value has been seen that would tell the type, as in an empty collection.
@@ -133,14 +130,6 @@ impl ColumnType {
     pub fn bit_width(&self) -> Option<u8> {
         match (self.kind, self.quirk) {
             (Kind::Integer { bits, .. }, Some(Quirk::BitString)) => Some(bits),
-            _ => None,
-        }
-    }
-
-    /// What the elements are, if this is an array in PostgreSQL's spelling.
-    pub fn element(&self) -> Option<ArrayElement> {
-        match self.quirk {
-            Some(Quirk::Array(element)) => Some(element),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use crate::calendar::{self, DAY, SECOND};
-use crate::{ColumnType, Kind, json, number};
+use crate::{ColumnType, Interval, Kind, json, number};
 
 /// A value as a side hands it over. Any type may come as [`Cell::Text`] in its standard spelling:
 /// decimal digits, ISO 8601 (a zoned timestamp in UTC unless it has an offset), `1` or `0` for a
@@ -40,8 +40,9 @@ pub enum Value<'a> {
         nanos: i128,
         zoned: bool,
     },
+    Interval(Interval),
     Uuid(u128),
-    /// In canonical spelling.
+    /// A document, a collection or a point, in canonical spelling.
     Json(String),
     /// What its type cannot read or Arrow cannot hold: a zero date, `infinity`, `abc` as a number.
     /// It equals only itself.
@@ -127,6 +128,7 @@ impl<'a> Value<'a> {
             Self::Date(days) => calendar::format_date(*days).into(),
             Self::Time(nanos) => calendar::format_time(*nanos).into(),
             Self::Timestamp { nanos, .. } => calendar::format_timestamp(*nanos).into(),
+            Self::Interval(interval) => interval.to_string().into(),
             Self::Uuid(bits) => {
                 let hex = format!("{bits:032x}");
                 [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-").into()
@@ -179,12 +181,13 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// A date, time or timestamp in nanoseconds.
+    /// A date, time or timestamp, or the length of an interval, in nanoseconds.
     pub fn as_nanos(&self) -> Option<i128> {
         match *self {
             Self::Date(days) => Some(i128::from(days) * DAY),
             Self::Time(nanos) => Some(nanos.into()),
             Self::Timestamp { nanos, .. } => Some(nanos),
+            Self::Interval(interval) => Some(interval.length_nanos()),
             _ => None,
         }
     }
@@ -211,11 +214,30 @@ impl<'a> Value<'a> {
             (Self::Bytes(a), Value::Bytes(b)) => Some(a.cmp(b)),
             (Self::Uuid(a), Value::Uuid(b)) => Some(a.cmp(b)),
             (Self::Json(a), Value::Json(b)) => Some(a.cmp(b)),
+            // A month and 30 days are as long, and still need an order.
+            (Self::Interval(a), Value::Interval(b)) => Some(
+                (a.length_nanos(), a.months, a.days).cmp(&(b.length_nanos(), b.months, b.days)),
+            ),
             _ => match (endless(self), endless(other)) {
                 (Some(a), Some(b)) => Some((a, self.as_nanos()).cmp(&(b, other.as_nanos()))),
                 _ => Some(number::compare(&self.as_number()?, &other.as_number()?)),
             },
         }
+    }
+
+    /// Whether it is MySQL's date `0000-00-00`, or the midnight of that date.
+    pub fn is_zero_date(&self) -> bool {
+        matches!(self, Self::Unparsed(text) if text.starts_with("0000-00-00")
+            && text.bytes().all(|byte| b"0-:. T".contains(&byte)))
+    }
+
+    /// Whether it stands for text that has no Unicode: a dialect then gives it with `?` for what
+    /// cannot be read, followed by U+FFFD and the stored bytes in hexadecimal.
+    pub fn is_undecodable(&self) -> bool {
+        let Self::Text(text) = self else { return false };
+        text.rsplit_once(char::REPLACEMENT_CHARACTER).is_some_and(|(legible, digits)| {
+            legible.contains('?') && !digits.is_empty() && hex::decode(digits).is_ok()
+        })
     }
 
     pub fn into_owned(self) -> Value<'static> {
@@ -229,6 +251,7 @@ impl<'a> Value<'a> {
             Self::Date(days) => Value::Date(days),
             Self::Time(nanos) => Value::Time(nanos),
             Self::Timestamp { nanos, zoned } => Value::Timestamp { nanos, zoned },
+            Self::Interval(interval) => Value::Interval(interval),
             Self::Uuid(bits) => Value::Uuid(bits),
             Self::Json(text) => Value::Json(text),
             Self::Unparsed(text) => Value::Unparsed(text.into_owned().into()),

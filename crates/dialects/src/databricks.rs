@@ -1,7 +1,7 @@
 //! Databricks SQL. Its API has no session to set up, so the SQL is right with ANSI mode on or off
 //! and in any time zone.
 
-use concord_canon::{ColumnType, Kind, Value};
+use concord_canon::{ColumnType, Kind, Shape, Value};
 use sqlparser::dialect::DatabricksDialect;
 
 use crate::warehouse::{self, is_in_usual_years, number_literal, split_type, text_literal};
@@ -44,7 +44,8 @@ pub fn column_type(native: &str) -> ColumnType {
         "variant" | "array" | "map" | "struct" => Kind::Json,
         _ => Kind::Other,
     };
-    ColumnType::new(kind, native)
+    let shape = (name == "interval").then_some(Shape::Interval { digits: 6, keeps_days: false });
+    ColumnType { shape, ..ColumnType::new(kind, native) }
 }
 
 /// A text constant, for queries of the catalog.

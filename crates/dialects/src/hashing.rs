@@ -1,6 +1,6 @@
 //! The pieces of SQL from which canonical text, digests and buckets are built.
 
-use concord_canon::ColumnType;
+use concord_canon::{ColumnType, Reading};
 
 use crate::native::NativeHash;
 use crate::quote_with;
@@ -163,6 +163,24 @@ pub trait Hashing: Send + Sync {
     fn timestamp_text(&self, timestamp: &str, ty: &ColumnType, cut_to: Option<u8>) -> String;
 
     fn time_text(&self, operand: &str, ty: &ColumnType, cut_to: Option<u8>) -> String;
+
+    /// An operand whose type has the shape of a time with a zone, as the time of day in UTC.
+    fn time_in_utc(&self, _operand: &str) -> Option<String> {
+        None
+    }
+
+    /// An operand whose type has the shape of an interval. Without `keeps_days`, each 24 hours are
+    /// made a day. With `None`, the engine's own text stands for it.
+    fn interval_text(&self, _operand: &str, _keeps_days: bool) -> Option<String> {
+        None
+    }
+
+    /// An operand whose type has the shape of a point or a collection, and whether that is always
+    /// its canonical spelling. Where it is not, it must still spell that same value. `None` keeps
+    /// the hash local.
+    fn shaped_text(&self, _operand: &str, _reading: &Reading) -> Option<(String, bool)> {
+        None
+    }
 
     /// 32 hexadecimal digits in lower case.
     fn uuid_text(&self, operand: &str) -> String;

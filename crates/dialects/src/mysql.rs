@@ -1,7 +1,7 @@
 //! MySQL and MariaDB. The session is in utf8mb4 and UTC, with an empty `sql_mode`.
 
 use concord_canon::calendar::SECOND;
-use concord_canon::{ColumnType, Kind, Quirk, Value};
+use concord_canon::{ColumnType, Kind, Members, Quirk, Reading, Shape, Value};
 
 use crate::{Dialect, Hashing, Sample, quote_with};
 
@@ -76,7 +76,21 @@ pub fn column_type(native: &str) -> ColumnType {
         ("float" | "double", Some(decimals @ 1..)) => Some(Quirk::RoundedFloat { decimals }),
         _ => None,
     };
-    ColumnType { quirk, ..ColumnType::new(kind, native) }
+    let shape = match name {
+        "point" => Some(Shape::Point),
+        "set" => {
+            let element = ColumnType::new(Kind::TEXT, "text");
+            Some(Shape::Collection(Members::Set(set_labels(native), element.into())))
+        }
+        _ => None,
+    };
+    ColumnType { quirk, shape, ..ColumnType::new(kind, native) }
+}
+
+/// The labels of a type such as `set('a','it''s')`. No label of a set has a comma.
+fn set_labels(native: &str) -> Vec<String> {
+    let list = native.split_once("('").and_then(|(_, rest)| rest.rsplit_once("')"));
+    list.unwrap_or_default().0.split("','").map(|label| label.replace("''", "'")).collect()
 }
 
 fn is_spatial(name: &str) -> bool {
@@ -354,6 +368,27 @@ impl Hashing for MySql {
 
     fn time_text(&self, operand: &str, ty: &ColumnType, cut_to: Option<u8>) -> String {
         clock_text(operand, ty, cut_to)
+    }
+
+    /// A point stands as its bytes unless it has no SRID and its coordinates print without loss.
+    fn shaped_text(&self, operand: &str, reading: &Reading) -> Option<(String, bool)> {
+        let text = match (reading.ty.shape.as_ref()?, &reading.collection) {
+            (Shape::Point, None) => {
+                let [x, y] = ["X", "Y"].map(|axis| format!("ST_{axis}({operand})"));
+                let [x_text, y_text] = [&x, &y].map(|value| format!("CAST({value} + 0e0 AS CHAR)"));
+                format!(
+                    "IF(ST_SRID({operand}) = 0 AND {x_text} + 0e0 = {x} AND {y_text} + 0e0 = {y}, \
+                     CONCAT('(', {x_text}, ',', {y_text}, ')'), HEX({operand}))"
+                )
+            }
+            (Shape::Collection(_), Some(_)) => {
+                let set = self.text(operand, &reading.ty)?;
+                let labels = self.replace(&format!("JSON_QUOTE({set})"), ",", "\", \"");
+                format!("IF({}, '[]', CONCAT('[', {labels}, ']'))", self.is_empty(&set))
+            }
+            _ => return None,
+        };
+        Some((self.text(&text, &reading.ty)?, false))
     }
 
     fn uuid_text(&self, operand: &str) -> String {

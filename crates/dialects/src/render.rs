@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use concord_canon::calendar::{SECOND, days_from_civil, format_timestamp};
-use concord_canon::{FLOAT_EXPONENT_BIAS, Form, Kind, Layout, Node, Reading, Zone};
+use concord_canon::{
+    Collection, ColumnType, FLOAT_EXPONENT_BIAS, Form, Kind, Layout, Node, Reading, Shape, Zone,
+};
 
 use crate::{Escape, Hashing};
 
@@ -154,8 +156,14 @@ fn join(sql: &dyn Hashing, pieces: Vec<Piece>) -> String {
 fn field(sql: &dyn Hashing, input: &Input<'_>) -> Option<Field> {
     let (operand, reading) = (input.operand.as_str(), input.reading);
     let ty = &reading.ty;
-    let field = match (ty.kind, reading.form) {
-        _ if !sql.fits_in_row(ty) || reading.respells_text() => return None,
+    let mut field = match (ty.kind, reading.form) {
+        _ if !sql.fits_in_row(ty) || reading.bits.is_some() => return None,
+        (_, Form::Point | Form::List | Form::Map) => {
+            let (text, exact) = shaped_text(sql, input)?;
+            let field = Field::in_quotes(sql.replace(&text, "\"", "\"\""), exact);
+            return Some(field.or_null(sql, input, stored_text(sql, input).as_deref()));
+        }
+        _ if let Some(field) = shaped_time_field(sql, input) => field,
         (Kind::Text { .. } | Kind::Other, _) | (Kind::Json, Form::Json) => {
             let text = tidy_text(sql, &input.operand, input.reading)?;
             let field = text_field(sql, &text, reading)?;
@@ -194,16 +202,63 @@ fn field(sql: &dyn Hashing, input: &Input<'_>) -> Option<Field> {
         (Kind::Time { .. }, Form::Time) => {
             Field::of(sql.time_text(operand, ty, reading.cut_to), reading.cut_to.is_none())
         }
+        (Kind::Time { .. }, Form::Interval { .. }) => {
+            Field::of(sql.time_text(operand, ty, reading.cut_to), false)
+        }
         (Kind::Uuid, Form::Uuid) => Field::of(sql.uuid_text(operand), true),
         _ => return None,
     };
+    if reading.zero_date_is_null
+        && let [Piece::Sql(text)] = &field.pieces[..]
+    {
+        let zeros = ["0000-00-00", "0000-00-00 00:00:00"].map(|zero| sql.constant(zero));
+        field.null_when.push(format!("{text} IN ({})", zeros.join(", ")));
+    }
     Some(field.or_null(sql, input, None))
+}
+
+/// An interval or a time with a zone, where the engine can spell it canonically.
+fn shaped_time_field(sql: &dyn Hashing, input: &Input<'_>) -> Option<Field> {
+    let reading = input.reading;
+    let text = match (reading.ty.shape.as_ref()?, reading.form) {
+        (Shape::Interval { .. }, Form::Interval { keeps_days }) if reading.cut_to.is_none() => {
+            sql.interval_text(&input.operand, keeps_days)?
+        }
+        (Shape::ZonedTime { digits }, Form::Time) => {
+            let ty = ColumnType::new(Kind::Time { digits: Some(*digits) }, "time");
+            sql.time_text(&sql.time_in_utc(&input.operand)?, &ty, reading.cut_to)
+        }
+        _ => return None,
+    };
+    Some(Field::of(text, true))
+}
+
+/// The text of a point or a collection, and whether it is exact. Text and JSON go as they stand.
+fn shaped_text(sql: &dyn Hashing, input: &Input<'_>) -> Option<(String, bool)> {
+    let reading = input.reading;
+    match reading.ty.shape {
+        _ if !reading.collection.as_deref().is_none_or(Collection::is_read_as_written) => None,
+        Some(_) => sql.shaped_text(&input.operand, reading),
+        None => Some((stored_text(sql, input)?, false)),
+    }
+}
+
+/// The text of a column that arrives as text.
+fn stored_text(sql: &dyn Hashing, input: &Input<'_>) -> Option<String> {
+    let kind = input.reading.ty.kind;
+    (kind.is_textual() || kind == Kind::Json)
+        .then(|| tidy_text(sql, &input.operand, input.reading))?
 }
 
 fn long_field(sql: &dyn Hashing, input: &Input<'_>) -> Option<Field> {
     let reading = input.reading;
     let (value, exact) = match (reading.ty.kind, reading.form) {
-        _ if reading.respells_text() => return None,
+        _ if reading.bits.is_some() => return None,
+        (_, Form::Point | Form::List | Form::Map) => {
+            let (text, exact) = shaped_text(sql, input)?;
+            let field = Field::of(sql.long_md5_text(&text, &reading.ty)?, exact);
+            return Some(field.or_null(sql, input, stored_text(sql, input).as_deref()));
+        }
         (Kind::Binary { .. }, Form::Binary) => (input.operand.clone(), true),
         (Kind::Text { .. } | Kind::Other, Form::Text) if reading.fold_case => {
             (sql.upper_ascii(&tidy_text(sql, &input.operand, input.reading)?), false)

@@ -1,7 +1,7 @@
 //! Snowflake. Nothing here depends on the session's time zone or output formats, so drilldown
 //! queries mean the same in any client.
 
-use concord_canon::{ColumnType, Kind, Value};
+use concord_canon::{ColumnType, Kind, Shape, Value};
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::warehouse::{self, is_in_usual_years, number_literal, split_type, text_literal};
@@ -31,7 +31,8 @@ pub fn column_type(native: &str) -> ColumnType {
         "variant" | "object" | "array" | "map" => Kind::Json,
         _ => Kind::Other,
     };
-    ColumnType::new(kind, native)
+    let shape = (name == "interval").then_some(Shape::Interval { digits: 9, keeps_days: false });
+    ColumnType { shape, ..ColumnType::new(kind, native) }
 }
 
 /// A text constant, for queries of the catalog.

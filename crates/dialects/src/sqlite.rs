@@ -1,10 +1,9 @@
 //! SQLite. Any column can hold any value, and the file is already here, so nothing but projections,
 //! users' filters and row counts are left to it.
 
-use concord_canon::{ColumnType, Kind, Quirk, Value, number};
+use concord_canon::{ColumnType, Kind, Quirk, Shape, Value, number};
 
 use crate::dialect::has_exact_text;
-use crate::postgres::array_element;
 use crate::{Dialect, Hashing, quote_with};
 
 #[derive(Debug)]
@@ -43,12 +42,14 @@ pub fn column_type(declared: &str) -> ColumnType {
     };
     let native = if declared.is_empty() { "any" } else { declared };
     // A table that was copied from PostgreSQL may keep the names of its types, and their spelling.
+    let element = declared.strip_suffix("[]").filter(|_| kind.is_textual());
+    let shape = element.map(|name| Shape::list(ColumnType { loose: false, ..column_type(name) }));
     let quirk = match kind {
-        Kind::Other if let Some(element) = array_element(declared) => Some(Quirk::Array(element)),
+        _ if element.is_some() => Some(Quirk::Array(if name == "box[]" { ';' } else { ',' })),
         _ if kind.is_textual() && name.starts_with("bit") => Some(Quirk::BitString),
         _ => None,
     };
-    ColumnType { loose: true, quirk, ..ColumnType::new(kind, native) }
+    ColumnType { loose: true, quirk, shape, ..ColumnType::new(kind, native) }
 }
 
 /// The ways in which programs write a timestamp in UTC.

@@ -111,7 +111,7 @@ mod tests {
     use super::*;
     use crate::{mysql::MySql, postgres::Postgres};
 
-    const POSTGRES: Postgres = Postgres { utf8: true };
+    const POSTGRES: Postgres = Postgres { utf8: true, sql_ascii: false };
 
     #[test]
     fn a_filter_is_one_expression() {

@@ -25,7 +25,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub use crate::format::is_path;
 pub use crate::options::{Partner, SOURCE_OPTIONS, TextOptions};
-pub use crate::parquet::{KeyFilter, Subset};
+pub use crate::parquet::{Calendars, KeyFilter, Subset};
 pub use crate::spelling::{BinaryFormat, Currencies, EpochUnit, ReadAs};
 pub use crate::store::{Found, Location, Member, redact};
 pub use crate::table::{FileTable, Guess};

@@ -11,3 +11,4 @@ mod recheck;
 mod repair;
 mod repair_safety;
 mod spilling;
+mod sql_ascii;

@@ -1,7 +1,10 @@
 //! For each value of a column: the connector reads what was written, the server's digest is Rust's
 //! under every rule, and no other value has that digest.
 
-use concord_canon::{Cell, ColumnType, Form, Kind, Layout, Node, Reading, Value, Zone, digest};
+use concord_canon::{
+    Cell, ColumnType, Form, Kind, Layout, Node, Policy, Reading, Rule, SideType, Value, Zone,
+    digest,
+};
 use concord_dialects::render::{Input, row_text};
 use concord_federation::{Disclosure, Lease, Output, RemoteQuery};
 use concord_udfs::Cells;
@@ -33,7 +36,7 @@ pub async fn equal_rusts(url: &str, table: &str, types: &[Type]) -> Vec<String> 
     source.close().await;
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
     let types = query.outputs.into_iter().map(|output| output.column.ty);
-    types.filter(|ty| ty.kind == Kind::Other).map(|ty| ty.native).collect()
+    types.filter(|ty| ty.kind == Kind::Other && ty.shape.is_none()).map(|ty| ty.native).collect()
 }
 
 async fn faults_of_column(query: &RemoteQuery, types: &[Type], at: usize) -> Vec<String> {
@@ -107,6 +110,11 @@ fn ways_to_hash(query: &RemoteQuery, column: &Output) -> Vec<Way> {
         (name, Layout::within(&[vec![&reading]], sql.max_text_bytes()), reading)
     };
     let mut ways: Vec<_> = readings(&own).into_iter().map(usual).collect();
+    let shaped = ways.iter().filter(|(name, _, r)| *name == "beside JSON" && r.form.is_quoted());
+    let long = |(_, _, reading): &(_, _, Reading)| {
+        ("beside Oracle's JSON", Layout(vec![Node::Long(0)]), reading.clone())
+    };
+    ways.extend(shaped.map(long).collect::<Vec<_>>());
     if matches!(own.form, Form::Text | Form::Binary | Form::Json) {
         ways.push(("beside Oracle", Layout(vec![Node::Group(vec![Node::Long(0)])]), own));
     }
@@ -162,6 +170,23 @@ fn readings(own: &Reading) -> Vec<(&'static str, Reading)> {
         }
         Kind::Uuid | Kind::Json | Kind::Other => Vec::new(),
     });
+    if own.ty.shape.is_some() {
+        let file =
+            ColumnType { loose: true, empty_is_null: true, ..ColumnType::new(Kind::TEXT, "") };
+        let json = ColumnType::new(Kind::Json, "json");
+        let plain = Policy::default();
+        let cut = Policy { time_digits: Some(2), decimals: Some(1), ..Policy::default() };
+        for (name, partner, policy) in [
+            ("beside itself", &own.ty, &plain),
+            ("beside itself, cut", &own.ty, &cut),
+            ("beside a file", &file, &plain),
+            ("beside JSON", &json, &plain),
+        ] {
+            let sides = [&own.ty, partner].map(|ty| SideType { ty, zone: Zone::UTC });
+            let [reading, _] = Rule::new(sides, policy).unwrap().readings;
+            readings.push((name, reading));
+        }
+    }
     readings
 }
 

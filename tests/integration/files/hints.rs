@@ -96,6 +96,7 @@ async fn bytes_are_read_in_their_format() {
     for cells in [["\\xdeadbeefff", "0x6162"], ["\\xDE\\xAD\\xBE\\xEF\\xFF", "ab"]] {
         desk.same(&sides(cells)).await;
     }
+    desk.same(&sides([r"b'\xde\xad\xbe\xef\xff'", "b'ab'"])).await;
     let changed = format!("{}, binary_format => 'base64'", sides(["3q2+7/4=", "!"]));
     assert_eq!(desk.content(&changed).await.counts(), (0, 0, 2));
 }

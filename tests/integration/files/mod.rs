@@ -1,7 +1,9 @@
 //! Files as people save them, and lakes on disk and on S3.
 
 mod delimited;
+mod exports;
 mod faults;
+mod footers;
 mod headers;
 mod hints;
 mod json;

@@ -6,6 +6,15 @@ use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::parquet::arrow::ArrowWriter;
 use zip::write::{SimpleFileOptions, ZipWriter};
 
+use crate::support::{Output, repository_path, service_variable};
+
+/// Runs a script of tests/writers, which makes files with the tools that people use.
+pub async fn run_script(name: &str, arguments: &[&str]) {
+    let mut python = tokio::process::Command::new(service_variable("CONCORD_TEST_WRITERS_PYTHON"));
+    python.arg(repository_path("tests/writers").join(name)).args(arguments).kill_on_drop(true);
+    Output::of(python.stderr(std::process::Stdio::piped()).spawn().unwrap()).await.exits(0);
+}
+
 pub fn parquet(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();

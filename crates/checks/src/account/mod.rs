@@ -149,7 +149,8 @@ impl Account {
             }
             Self::ColumnValues { class, .. } => decided(class.matches()),
             Self::ColumnTypes { are_alike, .. } => decided(*are_alike),
-            Self::LoneColumn { .. } => Status::Fail,
+            // As in a content check, a column that only the target has loses nothing.
+            Self::LoneColumn { lacking, .. } => decided(*lacking == Role::Source),
             Self::LoneTable { .. } => unless_skipped(options.get(UNMATCHED_TABLES), Status::Fail),
             Self::InvalidPair(error) => match error.kind {
                 // A source that is down says nothing against the pair.
@@ -173,7 +174,7 @@ impl Account {
             Self::Figure { figures, .. } => Some(figures.differences()),
             Self::ColumnValues { class, .. } => Some((!class.matches()).into()),
             Self::ColumnTypes { are_alike, .. } => Some((!are_alike).into()),
-            Self::LoneColumn { .. } => Some(1),
+            Self::LoneColumn { lacking, .. } => Some((*lacking == Role::Target).into()),
             Self::Parts { parts, .. } => {
                 Some(parts.iter().filter(|part| part.is_bad()).count() as u64)
             }

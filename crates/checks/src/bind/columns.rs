@@ -2,11 +2,11 @@
 //! no names.
 
 use concord_canon::{PerSide, Role, SOURCE, TARGET};
-use concord_error::{Result, error};
+use concord_error::{ErrorKind, Result, error};
 use concord_federation::names;
 
-use super::Mask;
 use super::marks::{self, Marks, Naming};
+use super::{Mask, mapping};
 use crate::context::Context;
 use crate::options::{MAPPING, Options};
 use crate::side::Side;
@@ -26,7 +26,7 @@ pub struct Columns {
 #[derive(Debug, Clone)]
 pub struct Partners {
     /// What options call it: the source column, or for an expression the one column in it, or else
-    /// the target column.
+    /// the same of the target.
     pub name: String,
     pub columns: PerSide<usize>,
     pub ignored: bool,
@@ -34,7 +34,7 @@ pub struct Partners {
 
 /// What an expression of `mapping` reads.
 struct Inputs {
-    /// Stored columns of the source.
+    /// Stored columns of its side.
     columns: Vec<usize>,
     /// It has a `*` or a name that is no column's, and so may read the whole row.
     has_others: bool,
@@ -42,16 +42,16 @@ struct Inputs {
 
 /// The pairs so far.
 struct Pairing {
-    /// How many columns each side has of its own. The source's expressions come after those.
+    /// How many columns each side has of its own. Its expressions come after those.
     stored: PerSide<usize>,
     ignored: Marks,
     is_paired: Marks,
     pairs: Vec<Partners>,
-    expressions: Vec<Inputs>,
+    expressions: PerSide<Vec<Inputs>>,
 }
 
 impl Columns {
-    /// Also adds a column to the source for each expression of `mapping`.
+    /// Also adds a column to its side for each expression of `mapping`.
     pub async fn pair_up(
         cx: &Context,
         sides: &mut PerSide<Side>,
@@ -64,18 +64,19 @@ impl Columns {
             ignored: marks::ignored(sides, options, naming)?,
             is_paired: stored.map(|count| vec![false; count]),
             pairs: Vec::new(),
-            expressions: Vec::new(),
+            expressions: PerSide::default(),
         };
         let mut masked = marks::masked(sides, options, naming)?;
-        for (source, target) in options.get(MAPPING)? {
-            pairing.add_mapped(cx, sides, [source, target], naming).await?;
+        for (item, at_last_sign) in options.written(MAPPING.name).iter().zip(options.get(MAPPING)?)
+        {
+            let written = mapping::split(item).unwrap_or(at_last_sign.into());
+            pairing.add_mapped(cx, sides, written, naming).await?;
         }
         pairing.add_namesakes(sides)?;
         pairing.add_by_position(sides);
         pairing.mark_ignored(sides);
         pairing.pairs.sort_by_key(|pair| pair.columns);
-        masked[SOURCE].resize(stored[SOURCE] + pairing.expressions.len(), false);
-        spread_masks(&mut masked, &pairing.pairs, &pairing.expressions, &pairing.is_paired[SOURCE]);
+        pairing.spread_masks(&mut masked);
         Ok(Self {
             alone: Role::BOTH.map(|role| pairing.alone(role)),
             masks: masked.map(|side| side.into_iter().map(Mask::new).collect()),
@@ -133,35 +134,61 @@ impl Pairing {
             Naming::Strict => Err(side.no_column("mapped column", written[side.role])),
             Naming::Lenient => Ok(()),
         };
-        let [left, right] = written;
-        let Some(target) = sides[TARGET].find_column(right)? else {
-            return lacking(&sides[TARGET]);
-        };
-        let is_a_name = left.chars().all(|c| c.is_alphanumeric() || c == '_')
-            && !left.starts_with(char::is_numeric);
-        let stored = self.stored[SOURCE];
-        let (source, name) = match sides[SOURCE].find_column(left)?.filter(|at| *at < stored) {
-            Some(source) => {
-                self.is_paired[SOURCE][source] = true;
-                (source, sides[SOURCE].column(source).name.clone())
+        let mut found = [None; 2];
+        // The target comes first: options for many tables are not for one that lacks its columns.
+        for role in [TARGET, SOURCE] {
+            let text = written[role];
+            found[role] = sides[role].find_column(text)?.filter(|at| *at < self.stored[role]);
+            if found[role].is_none() && is_a_name(text, role) {
+                return lacking(&sides[role]);
             }
-            None if is_a_name => return lacking(&sides[SOURCE]),
-            None => {
-                let inputs = add_expression(cx, &mut sides[SOURCE], left, stored).await?;
-                let name = match inputs.columns[..] {
-                    [only] => &sides[SOURCE].column(only).name,
-                    _ => &sides[TARGET].column(target).name,
-                };
-                self.ignored[SOURCE].push(false);
-                self.expressions.push(inputs);
-                (stored + self.expressions.len() - 1, name.clone())
-            }
-        };
-        if std::mem::replace(&mut self.is_paired[TARGET][target], true) {
-            return Err(error!(InvalidArgument, "mapping names target column \"{right}\" twice"));
         }
-        self.pairs.push(Partners { name, columns: [source, target], ignored: false });
+        let mut columns = [0; 2];
+        for role in [TARGET, SOURCE] {
+            if let Some(column) = found[role] {
+                columns[role] = column;
+                continue;
+            }
+            let text = written[role];
+            let inputs = match add_expression(cx, &mut sides[role], text, self.stored[role]).await {
+                Ok(inputs) => inputs,
+                // What is no expression may be the name of a column that this table lacks.
+                Err(error)
+                    if role == TARGET
+                        && matches!(error.kind, ErrorKind::Syntax | ErrorKind::UndefinedColumn)
+                        && (naming == Naming::Lenient || is_wordy(text, "_ ")) =>
+                {
+                    return lacking(&sides[role]);
+                }
+                Err(error) => return Err(error),
+            };
+            columns[role] = self.stored[role] + self.expressions[role].len();
+            self.ignored[role].push(false);
+            self.expressions[role].push(inputs);
+        }
+        if let Some(source) = found[SOURCE] {
+            self.is_paired[SOURCE][source] = true;
+        }
+        if found[TARGET].is_some_and(|at| std::mem::replace(&mut self.is_paired[TARGET][at], true))
+        {
+            let name = written[TARGET];
+            return Err(error!(InvalidArgument, "mapping names target column \"{name}\" twice"));
+        }
+        let name = Role::BOTH
+            .into_iter()
+            .find_map(|role| Some(&sides[role].column(self.only_input(role, columns[role])?).name));
+        let name = name.map_or(written[SOURCE], String::as_str).into();
+        self.pairs.push(Partners { name, columns, ignored: false });
         Ok(())
+    }
+
+    /// A stored column itself, or the one stored column that an expression reads.
+    fn only_input(&self, role: Role, column: usize) -> Option<usize> {
+        let Some(expression) = column.checked_sub(self.stored[role]) else { return Some(column) };
+        match self.expressions[role][expression].columns[..] {
+            [only] => Some(only),
+            _ => None,
+        }
     }
 
     /// Pairs the columns that are still free by their names.
@@ -192,7 +219,7 @@ impl Pairing {
     /// if there are as many of them: with or without the ignored columns of either side.
     fn add_by_position(&mut self, sides: &PerSide<Side>) {
         // What an expression reads has lost its place among the others.
-        if !sides.iter().any(Side::is_headerless) || !self.expressions.is_empty() {
+        if !sides.iter().any(Side::is_headerless) || !self.expressions.iter().all(Vec::is_empty) {
             return;
         }
         let free = |role: Role, with_ignored: bool| {
@@ -232,12 +259,50 @@ impl Pairing {
 
     fn alone(&self, role: Role) -> Vec<usize> {
         let is_used = |at: &usize| {
-            let is_input =
-                role == SOURCE && self.expressions.iter().any(|inputs| inputs.columns.contains(at));
+            let is_input = self.expressions[role].iter().any(|inputs| inputs.columns.contains(at));
             self.is_paired[role][*at] || self.ignored[role][*at] || is_input
         };
         (0..self.stored[role]).filter(|at| !is_used(at)).collect()
     }
+
+    /// Masks whatever would show a masked column's values: its partner, an expression that reads
+    /// it, and the columns that are compared only as that expression.
+    fn spread_masks(&self, masked: &mut Marks) {
+        for role in Role::BOTH {
+            masked[role].resize(self.stored[role] + self.expressions[role].len(), false);
+        }
+        let mut before = Marks::default();
+        while before != *masked {
+            before.clone_from(masked);
+            let [source, target] = &mut *masked;
+            for Partners { columns: [left, right], .. } in &self.pairs {
+                source[*left] |= target[*right];
+                target[*right] |= source[*left];
+            }
+            for role in Role::BOTH {
+                let (stored, computed) = masked[role].split_at_mut(self.stored[role]);
+                for (inputs, is_masked) in self.expressions[role].iter().zip(computed) {
+                    *is_masked |= inputs.columns.iter().any(|at| stored[*at])
+                        || inputs.has_others && stored.contains(&true);
+                    for at in &inputs.columns {
+                        stored[*at] |= *is_masked && !self.is_paired[role][*at];
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Whether a side of a mapping can only be a column's name. The source's may also be a number.
+fn is_a_name(text: &str, role: Role) -> bool {
+    let quoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    quoted.is_some_and(|name| !name.contains('"'))
+        || is_wordy(text, "_") && (role == TARGET || !text.starts_with(char::is_numeric))
+}
+
+/// Whether a text has nothing but letters, digits and these marks.
+fn is_wordy(text: &str, marks: &str) -> bool {
+    text.chars().all(|c| c.is_alphanumeric() || marks.contains(c))
 }
 
 /// Adds an expression as a column of each part of a side, and says what it reads.
@@ -260,30 +325,4 @@ async fn add_expression(
     columns.sort_unstable();
     columns.dedup();
     Ok(Inputs { columns, has_others })
-}
-
-/// Masks whatever would show a masked column's values: its partner, an expression that reads it,
-/// and the columns that are compared only as that expression. The expressions follow the source's
-/// stored columns, for each of which `is_paired` has a flag.
-fn spread_masks(
-    masked: &mut Marks,
-    pairs: &[Partners],
-    expressions: &[Inputs],
-    is_paired: &[bool],
-) {
-    let mut before = Marks::default();
-    while before != *masked {
-        before.clone_from(masked);
-        let [source, target] = &mut *masked;
-        for Partners { columns: [left, right], .. } in pairs {
-            source[*left] |= target[*right];
-            target[*right] |= source[*left];
-        }
-        let (stored, computed) = source.split_at_mut(is_paired.len());
-        for (Inputs { columns, has_others }, is_masked) in expressions.iter().zip(computed) {
-            *is_masked |=
-                columns.iter().any(|at| stored[*at]) || *has_others && stored.contains(&true);
-            columns.iter().for_each(|at| stored[*at] |= *is_masked && !is_paired[*at]);
-        }
-    }
 }

@@ -89,12 +89,10 @@ impl Field {
     /// Text keeps its case and spaces; the rest is spelled alike whichever side it is from.
     fn common<'a>(&self, role: Role, value: Value<'a>) -> (Value<'a>, ColumnType) {
         let reading = &self.rule.readings[role];
-        let plain =
-            Reading { trim: false, fold_case: false, empty_is_null: false, ..reading.clone() };
         let has_instants = self.rule.readings.iter().any(|side| {
             side.zone != Zone::UTC || matches!(side.ty.kind, Kind::Timestamp { zoned: true, .. })
         });
-        let value = match plain.read(value) {
+        let value = match reading.without_leniency().read(value) {
             Value::Timestamp { nanos, zoned } => {
                 Value::Timestamp { nanos, zoned: zoned || has_instants }
             }

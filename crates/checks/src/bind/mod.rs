@@ -8,6 +8,7 @@ mod field;
 mod hidden;
 mod key;
 mod large_objects;
+mod mapping;
 mod marks;
 mod policies;
 mod shown;

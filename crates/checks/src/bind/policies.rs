@@ -177,6 +177,7 @@ impl Policies {
             trim: named.trim.or(general.trim),
             empty_is_null: named.empty_is_null.or(general.empty_is_null),
             allow_rounding: named.allow_rounding.or(general.allow_rounding),
+            zero_date_is_null: named.empty_is_null == Some(true),
             tolerance: named.tolerance,
             // Amounts in several currencies have no sum and no order.
             compare_as: match named.has_currencies && purpose == Use::Figure {

@@ -83,9 +83,9 @@ fn statistics_of(form: Form) -> Vec<(&'static str, Metric)> {
                 ("mean_length", Metric::MeanLength),
             ]);
         }
-        Form::Date | Form::Time | Form::Timestamp => all.extend(extremes),
+        Form::Date | Form::Time | Form::Timestamp | Form::Interval { .. } => all.extend(extremes),
         Form::Boolean => all.push(("sum", Metric::Sum)),
-        Form::Binary | Form::Uuid | Form::Json => {}
+        Form::Binary | Form::Uuid | Form::Json | Form::Point | Form::List | Form::Map => {}
     }
     all
 }

@@ -84,7 +84,7 @@ fn of_lone_column(bound: &Bound, role: Role, index: usize) -> Entry<SchemaDetail
     let [source_column, target_column] = on_its_side(&column.name);
     let [source_type, target_type] = on_its_side(&column.ty.native);
     let category = ["missing_in_target", "missing_in_source"][role];
-    Entry::new(
+    let entry = Entry::new(
         Account::LoneColumn { name: column.name.clone(), lacking: role.other() },
         SchemaDetails {
             source_column,
@@ -94,5 +94,7 @@ fn of_lone_column(bound: &Bound, role: Role, index: usize) -> Entry<SchemaDetail
             compared_as: None,
             category,
         },
-    )
+    );
+    let note = (role == TARGET).then(|| Note::OnlyInTarget(vec![column.name.clone()]));
+    Entry { notes: note.into_iter().collect(), ..entry }
 }

@@ -30,7 +30,7 @@ options! {
     KEY_INDEX = "key_index": Text, Sides, "A unique index whose columns are the key";
     COLUMNS = "columns": Names, Sides, "Compare only these columns";
     IGNORE_COLUMNS = "ignore_columns": Names, Sides, "Leave out these columns of either side; * stands for any text";
-    MAPPING = "mapping": Assignments, Sides, "'source column or expression = target column'";
+    MAPPING = "mapping": Assignments, Sides, "'source = target', each a column or an expression in that side's SQL";
     COMPARE_AS = "compare_as": Assignments, Sides, "'column = type': the type that a pair of columns is compared as";
     SOURCE_TIME_ZONE = "source_time_zone": List, Sides, "The zone of the source's zoneless timestamps, or 'column = zone'";
     TARGET_TIME_ZONE = "target_time_zone": List, Sides, "The zone of the target's zoneless timestamps, or 'column = zone'";

@@ -95,6 +95,11 @@ pub fn write_ordered(reading: &Reading, value: Value<'_>, out: &mut Vec<u8>) {
             out.push(4);
             out.extend((value.as_nanos().unwrap_or(0) ^ i128::MIN).to_be_bytes());
         }
+        Value::Interval(interval) => {
+            out.push(10);
+            out.extend((interval.length_nanos() ^ i128::MIN).to_be_bytes());
+            out.extend([interval.months, interval.days].map(i64::to_be_bytes).as_flattened());
+        }
         Value::Uuid(bits) => terminated(5, &bits.to_be_bytes(), out),
         Value::Text(text) => terminated(6, text.as_bytes(), out),
         Value::Json(text) => terminated(7, text.as_bytes(), out),
@@ -118,6 +123,7 @@ fn write_value(value: &Value<'_>, out: &mut Vec<u8>) {
         Value::Uuid(bits) => (11, wide(*bits as i128)),
         Value::Json(text) => (12, text.as_bytes().into()),
         Value::Unparsed(text) => (13, text.as_bytes().into()),
+        Value::Interval(interval) => (14, interval.to_string().into_bytes().into()),
     };
     out.push(tag);
     out.extend((bytes.len() as u32).to_le_bytes());
@@ -143,6 +149,7 @@ fn read_value(input: &mut &[u8]) -> Option<Value<'static>> {
         9 | 10 => Value::Timestamp { nanos: wide()?, zoned: *tag == 10 },
         11 => Value::Uuid(wide()? as u128),
         12 => Value::Json(text()?),
+        14 => Value::Interval(concord_canon::Interval::parse(&text()?)?),
         _ => Value::Unparsed(text()?.into()),
     })
 }

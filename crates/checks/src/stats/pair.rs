@@ -38,6 +38,12 @@ impl FigurePair {
             || values[SOURCE].compare(&values[TARGET]).is_some_and(|order| order.is_eq());
         let distance = match (&source, &target) {
             _ if is_same => Some(BigDecimal::zero()),
+            // A month is as long as 30 days, and yet no distance of 0 from them.
+            (Some(source), Some(target))
+                if source == target && matches!(values[SOURCE], Value::Interval(_)) =>
+            {
+                None
+            }
             (Some(source), Some(target)) => {
                 let distance = (source - target).abs();
                 let slack = BigDecimal::new(1.into(), FLOAT_SLACK_DIGITS);

@@ -14,18 +14,23 @@ const RELATIONS: &str = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespac
 const IS_TABLE_OR_VIEW: &str = "c.relkind IN ('r', 'p', 'v', 'm', 'f')";
 
 /// For `a.atttypid` and `a.atttypmod`: the name, modifier, kind and spelling of the type beneath
-/// any domains, whether it may name a large object, and an enum's labels.
+/// any domains, whether it may name a large object, and an enum's labels. For an array, the first
+/// three are those of its elements, with `_` before the name.
 const BASE_TYPE: &str = "CROSS JOIN LATERAL (
     WITH RECURSIVE chain(id, modifier) AS (
       SELECT a.atttypid, a.atttypmod
       UNION ALL
       SELECT d.typbasetype, greatest(modifier, d.typtypmod)
       FROM chain JOIN pg_type d ON d.oid = id AND d.typtype = 'd')
-    SELECT t.typname::text, modifier::text, t.typtype::text, format_type(id, modifier),
+    SELECT COALESCE('_' || COALESCE(beneath.typname, element.typname), t.typname::text),
+      greatest(modifier, element.typtypmod)::text,
+      COALESCE(beneath.typtype, element.typtype, t.typtype)::text, format_type(id, modifier),
       (CASE WHEN t.typname = 'oid' THEN EXISTS (SELECT FROM pg_largeobject_metadata) END)::text,
       (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum
        WHERE enumtypid IN (t.oid, t.typelem))::text
-    FROM chain JOIN pg_type t ON t.oid = id AND t.typtype <> 'd') base";
+    FROM chain JOIN pg_type t ON t.oid = id AND t.typtype <> 'd'
+    LEFT JOIN pg_type element ON element.oid = t.typelem AND element.typarray = t.oid
+    LEFT JOIN pg_type beneath ON beneath.oid = element.typbasetype) base";
 
 const HAS_NO_PARENT_BESIDE_IT: &str = "(NOT c.relispartition OR NOT EXISTS (
     SELECT FROM pg_partition_ancestors(c.oid) above JOIN pg_class parent ON parent.oid = above.relid

@@ -84,7 +84,8 @@ struct Session {
     server: Server,
     client: Client,
     socket: Socket,
-    utf8: bool,
+    /// The `server_encoding`.
+    encoding: String,
     schema: Option<String>,
 }
 
@@ -149,12 +150,12 @@ impl Connector for Server {
             .await
             .map_err(|_| error!(Connection, "{place}: no answer in {} s", limit.as_secs()))?
             .map_err(|cause| failure(&cause, "").within(&place))?;
-        let utf8 = socket.parameter("server_encoding") == Some("UTF8");
         let version =
             socket.parameter("server_version").and_then(|text| text.split(['.', ' ']).next());
         let may_watch_client = version.and_then(|major| major.parse::<u32>().ok()) >= Some(14);
+        let encoding = socket.parameter("server_encoding").unwrap_or_default().to_owned();
         let socket = Socket::new(socket);
-        let mut session = Session { server: self.clone(), client, socket, utf8, schema: None };
+        let mut session = Session { server: self.clone(), client, socket, encoding, schema: None };
         session.begin(false, None).await?;
         let schema = records::<1>(session.query("SELECT current_schema()::text")).await?;
         session.schema = schema.into_iter().flatten().find(|name| !name.is_empty());
@@ -180,7 +181,10 @@ impl Session {
 #[async_trait]
 impl Connection for Session {
     fn dialect(&self) -> Arc<dyn Dialect> {
-        Arc::new(Postgres { utf8: self.utf8 })
+        Arc::new(Postgres {
+            utf8: self.encoding == "UTF8",
+            sql_ascii: self.encoding == "SQL_ASCII",
+        })
     }
 
     fn default_schema(&self) -> Option<String> {

@@ -8,7 +8,7 @@ mod hashing;
 use std::fmt::Write;
 
 use concord_canon::calendar::{self, DAY, SECOND};
-use concord_canon::{ColumnType, Kind, Quirk, Value};
+use concord_canon::{ColumnType, Kind, Quirk, Shape, Value};
 
 use crate::dialect::in_lists;
 use crate::{Dialect, Hashing, Select, quote_with};
@@ -76,7 +76,11 @@ pub fn column_type(
     };
     let empty_is_null = matches!(kind, Kind::Text { .. } | Kind::Binary { .. });
     let quirk = (name == "DATE").then_some(Quirk::DateWithTime);
-    ColumnType { empty_is_null, quirk, ..ColumnType::new(kind, native) }
+    let shape = name.starts_with("INTERVAL").then(|| {
+        let digits = name.split_once("SECOND(").and_then(|(_, rest)| rest.get(..1)?.parse().ok());
+        Shape::Interval { digits: digits.unwrap_or(9), keeps_days: false }
+    });
+    ColumnType { empty_is_null, quirk, shape, ..ColumnType::new(kind, native) }
 }
 
 /// Whether the operand of this type is a LOB, and so may be NULL whatever its column declares.

@@ -2,9 +2,10 @@
 
 mod hash;
 mod large_objects;
+mod shapes;
 
 use concord_canon::calendar::DAY;
-use concord_canon::{ArrayElement, ColumnType, Kind, Quirk, Value};
+use concord_canon::{ColumnType, Kind, Quirk, Reading, Value};
 
 pub use self::large_objects::LargeObjectAs;
 use crate::dialect::has_exact_text;
@@ -15,13 +16,19 @@ use crate::{Dialect, Hashing, Sample, quote_with};
 pub struct Postgres {
     /// The database is in UTF-8, so that `md5` needs no conversion and "C" order is by code point.
     pub utf8: bool,
+    /// The database is in `SQL_ASCII`, so its text is any bytes. They are read as UTF-8.
+    pub sql_ascii: bool,
 }
 
 /// A function takes at most 100 arguments.
 const MAX_ARGUMENTS: usize = 100;
 
-/// `name` and `modifier` are `typname` and `atttypmod` of the type beneath any domains.
+/// `name` and `modifier` are `typname` and `atttypmod` of the type beneath any domains. For an
+/// array, `name` is that of its elements after `_`, and `is_enum` is said of them.
 pub fn column_type(name: &str, modifier: i32, is_enum: bool, native: &str) -> ColumnType {
+    if let Some(element) = name.strip_prefix('_').filter(|_| native.ends_with("[]")) {
+        return shapes::array_type(element, modifier, is_enum, native);
+    }
     let declared = u32::try_from(modifier).ok();
     let digits = Some(declared.map_or(6, |digits| digits as u8));
     let length = declared.map(|modifier| modifier.saturating_sub(4));
@@ -62,25 +69,9 @@ pub fn column_type(name: &str, modifier: i32, is_enum: bool, native: &str) -> Co
         _ if is_enum => Kind::TEXT,
         _ => Kind::Other,
     };
-    let quirk = match name {
-        "bit" | "varbit" => Some(Quirk::BitString),
-        _ if kind == Kind::Other => array_element(native).map(Quirk::Array),
-        _ => None,
-    };
-    ColumnType { quirk, ..ColumnType::new(kind, native) }
-}
-
-/// What the elements are, if `native` spells an array as `format_type` does: `numeric(9,2)[]`.
-pub(crate) fn array_element(native: &str) -> Option<ArrayElement> {
-    Some(match native.strip_suffix("[]")?.split('(').next()? {
-        "boolean" => ArrayElement::Boolean,
-        "smallint" | "integer" | "bigint" | "numeric" | "real" | "double precision" => {
-            ArrayElement::Number
-        }
-        "json" | "jsonb" => ArrayElement::Json,
-        "box" => ArrayElement::Box,
-        _ => ArrayElement::Text,
-    })
+    let quirk = matches!(name, "bit" | "varbit").then_some(Quirk::BitString);
+    let shape = shapes::of_scalar(name, modifier).filter(|_| kind == Kind::Other);
+    ColumnType { quirk, shape, ..ColumnType::new(kind, native) }
 }
 
 /// Right whatever `standard_conforming_strings` is. Text cannot hold NUL.
@@ -93,9 +84,34 @@ fn text_literal(text: &str) -> Option<String> {
     }
 }
 
+/// In `SQL_ASCII`, the server refuses to send a text that is not UTF-8. Such a value gets `?` for
+/// each byte beyond ASCII, and is followed by U+FFFD and its bytes, so that it equals only those.
+fn without_loss(column: &str) -> String {
+    const UTF8: &str = r"E'^([\\x01-\\x7F]|([\\xC2-\\xDF]|\\xE0[\\xA0-\\xBF]|\\xED[\\x80-\\x9F]|([\\xE1-\\xEC\\xEE\\xEF]|\\xF0[\\x90-\\xBF]|[\\xF1-\\xF3][\\x80-\\xBF]|\\xF4[\\x80-\\x8F])[\\x80-\\xBF])[\\x80-\\xBF])*$'";
+    let text = format!("({column}::text COLLATE \"C\")");
+    let legible = format!(r"regexp_replace({text}, E'[\\x80-\\xFF]', '?', 'g')");
+    let bytes = format!("upper(encode(convert_to({text}, 'SQL_ASCII'), 'hex'))");
+    format!(
+        r"(CASE WHEN {text} ~ {UTF8} THEN {text} ELSE {legible} || E'\xEF\xBF\xBD' || {bytes} END)"
+    )
+}
+
 impl Postgres {
     fn utf8_bytes(&self, text: &str) -> String {
         if self.utf8 { text.to_owned() } else { format!("convert_to({text}, 'UTF8')") }
+    }
+
+    /// A column of text, JSON or a type without a rule, as the server prints it.
+    fn printed(column: &str, ty: &ColumnType) -> String {
+        match (ty.base_name().as_str(), ty.kind) {
+            // A cast would add `/32` to a plain address.
+            ("inet", _) => format!("abbrev({column})"),
+            ("text" | "character varying", Kind::Text { .. }) | (_, Kind::Json) => {
+                column.to_owned()
+            }
+            // This also strips the padding of `char(n)`, and lets `IS NULL` mean it of a record.
+            _ => format!("{column}::text"),
+        }
     }
 
     /// A cast would round.
@@ -155,12 +171,18 @@ impl Dialect for Postgres {
             }
             ("bit" | "oid", Kind::Flag | Kind::Integer { .. }) => format!("{column}::int8"),
             ("money", _) => format!("{column}::numeric"),
-            // A cast would add `/32` to a plain address.
-            ("inet", _) => format!("abbrev({column})"),
-            ("text" | "character varying", Kind::Text { .. }) => column.to_owned(),
-            // This also strips the padding of `char(n)`, and lets `IS NULL` mean it of a record.
-            (_, Kind::Text { .. } | Kind::Other) => format!("{column}::text"),
+            (_, Kind::Text { .. } | Kind::Other | Kind::Json) => match Self::printed(column, ty) {
+                text if self.sql_ascii => without_loss(&text),
+                text => text,
+            },
             _ => column.to_owned(),
+        }
+    }
+
+    fn indexed_text(&self, column: &str, ty: &ColumnType) -> String {
+        match LargeObjectAs::from_type(ty) {
+            None if ty.kind.is_textual() => Self::printed(column, ty),
+            _ => self.operand(column, ty),
         }
     }
 
@@ -309,6 +331,13 @@ impl Hashing for Postgres {
         Some(format!("({operand}::text COLLATE \"C\")"))
     }
 
+    fn char_length(&self, text: &str) -> String {
+        match self.sql_ascii {
+            true => format!("length({}, 'UTF8')", self.utf8_bytes(text)),
+            false => format!("CHAR_LENGTH({text})"),
+        }
+    }
+
     fn upper_ascii(&self, text: &str) -> String {
         format!("upper({text})")
     }
@@ -390,6 +419,23 @@ impl Hashing for Postgres {
             }
             None => format!("{operand}::text"),
         }
+    }
+
+    fn time_in_utc(&self, operand: &str) -> Option<String> {
+        let time = operand.strip_suffix("::text").unwrap_or(operand);
+        Some(format!("(({time})::timetz AT TIME ZONE 'UTC')::time"))
+    }
+
+    fn interval_text(&self, operand: &str, keeps_days: bool) -> Option<String> {
+        let interval = operand.strip_suffix("::text").unwrap_or(operand);
+        Some(match keeps_days {
+            true => operand.to_owned(),
+            false => format!("justify_hours(({interval})::interval)::text"),
+        })
+    }
+
+    fn shaped_text(&self, operand: &str, reading: &Reading) -> Option<(String, bool)> {
+        shapes::text(operand, self.text(operand, &reading.ty)?, reading, self.utf8)
     }
 
     fn uuid_text(&self, operand: &str) -> String {

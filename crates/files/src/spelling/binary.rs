@@ -64,3 +64,26 @@ pub fn read_escaped(text: &str) -> Option<String> {
     }
     Some(standard(&bytes))
 }
+
+/// The standard spelling of Python's `b'a\x00\n'`, which pandas writes.
+pub fn read_python(text: &str) -> Option<String> {
+    let quoted = text.strip_prefix('b').filter(|quoted| quoted.is_ascii())?;
+    let within = |quote| quoted.strip_prefix(quote)?.strip_suffix(quote);
+    let mut rest = within('\'').or_else(|| within('"'))?.bytes();
+    let mut bytes = Vec::new();
+    while let Some(byte) = rest.next() {
+        if byte != b'\\' {
+            bytes.push(byte);
+            continue;
+        }
+        match rest.next()? {
+            b'n' => bytes.push(b'\n'),
+            b'r' => bytes.push(b'\r'),
+            b't' => bytes.push(b'\t'),
+            b'x' => bytes.extend(hex::decode([rest.next()?, rest.next()?]).ok()?),
+            mark @ (b'\\' | b'\'') => bytes.push(mark),
+            _ => return None,
+        }
+    }
+    Some(standard(&bytes))
+}

@@ -118,7 +118,7 @@ impl Spelling {
                 serde_json::to_string(text).ok()
             }
             Self::Binary(Some(format)) => format.read(text),
-            Self::EscapedBytes => binary::read_escaped(text),
+            Self::EscapedBytes => binary::read_python(text).or_else(|| binary::read_escaped(text)),
             _ => None,
         };
         match respelled {

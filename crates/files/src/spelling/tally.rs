@@ -16,7 +16,7 @@ pub struct Tally {
     pub times: u64,
     /// JSON's strings, which are no numbers, booleans or documents whatever they look like.
     pub strings: u64,
-    /// Bytes such as `\x0a1b`, and such as `a\x00b`.
+    /// Bytes such as `\x0a1b`, and such as `a\x00b` or `b'a'`.
     pub prefixed_bytes: u64,
     pub escaped_bytes: u64,
 
@@ -64,7 +64,9 @@ impl Tally {
             self.prefixed_bytes += 1;
             return;
         }
-        if memchr::memchr(b'\\', text.as_bytes()).is_some() {
+        if text.starts_with('b') && binary::read_python(text).is_some() {
+            self.escaped_bytes += 1;
+        } else if memchr::memchr(b'\\', text.as_bytes()).is_some() {
             self.escaped_bytes += u64::from(binary::read_escaped(text).is_some());
         }
         match text.as_bytes() {

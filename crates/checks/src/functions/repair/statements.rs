@@ -46,6 +46,15 @@ impl<'a> Writer<'a> {
                 "repair needs a target that is one table of a database"
             ))
         })?;
+        let is_stored = |name: &String| table.columns.iter().any(|column| column.name == *name);
+        let mut names = comparison.fields.iter().map(|field| &field.column(part).name);
+        if let Some(expression) = names.find(|name| !is_stored(name)) {
+            return Err(error!(
+                Unsupported,
+                "repair cannot write to the expression \"{expression}\""
+            )
+            .with_hint("Map an expression of the source to a column of the target."));
+        }
         Ok(Self {
             fields: &comparison.fields,
             query,
@@ -101,6 +110,7 @@ impl<'a> Writer<'a> {
         self.fields.key.iter().all(|field| {
             let rule = &self.fields[*field].rule;
             !rule.converts
+                && !rule.is_by_shape()
                 && rule.readings.iter().all(|side| {
                     !side.fold_case && side.zone == Zone::UTC && side.form != Form::Json
                 })

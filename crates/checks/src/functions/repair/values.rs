@@ -7,6 +7,13 @@ use concord_connectors::Column;
 /// The value to write to the target's column. `None` if the check would not accept what the column
 /// then holds.
 pub fn to_write(rule: &Rule, value: &Value<'static>, ty: &ColumnType) -> Option<Value<'static>> {
+    if value.is_undecodable() {
+        return None;
+    }
+    if rule.is_by_shape() {
+        let written = rule.respell(value.clone());
+        return written.filter(|written| rule.accepts(value, &kept(written, ty)));
+    }
     let source = &rule.readings[SOURCE];
     // `decimals` and `time_precision` say what to overlook, and not what to write.
     let whole = Reading {
@@ -97,7 +104,7 @@ pub fn convert(
     }
     let keeps_text = kind.is_textual() || kind == Kind::Json;
     let is_as_written =
-        source.zone == target.zone && !source.respells_text() && !target.respells_text();
+        source.zone == target.zone && source.bits.is_none() && target.bits.is_none();
     if keeps_text && matches!(value, Value::Text(_)) && is_as_written {
         return Some(value);
     }
@@ -107,7 +114,7 @@ pub fn convert(
         (Value::Number(number), _) if let Some(width) = target.bits => {
             Value::Text(format!("{:01$b}", number.parse::<u64>().ok()?, usize::from(width)).into())
         }
-        _ if target.respells_text() => return None,
+        _ if target.bits.is_some() => return None,
         (Value::Timestamp { nanos, zoned }, kind) => {
             let offset =
                 i128::from(target.zone.offset_at(nanos.div_euclid(SECOND) as i64)) * SECOND;

@@ -117,6 +117,8 @@ impl<'a> StatisticSql<'a> {
         let (column, reading) = self.column(field)?;
         let operand = column.operand(self.can.dialect);
         let is_empty = match reading.ty.kind {
+            _ if reading.zero_date_is_null => return None,
+            _ if reading.empty_is_null && reading.has_empty_text() => return None,
             _ if !reading.empty_is_null => None,
             Kind::Binary { .. } => Some(self.can.hashing?.has_no_bytes(&operand, &reading.ty)?),
             kind if kind.is_textual() => Some(self.can.hashing?.is_empty(&self.text(field)?)),

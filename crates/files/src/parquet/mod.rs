@@ -1,0 +1,213 @@
+//! Parquet files, read as their writers meant them.
+
+mod calendars;
+mod columns;
+mod decoding;
+mod pandas;
+mod spark;
+
+use std::fmt;
+use std::io::BufReader;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field};
+use arrow::error::ArrowError;
+use bytes::Bytes;
+use concord_connectors::Column;
+use concord_error::{Error, Result, error};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowPredicateFn, ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+    RowFilter,
+};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::FileMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+
+pub use self::calendars::Calendars;
+use self::decoding::Decoding;
+use self::pandas::RangeIndex;
+use crate::Sink;
+use crate::store::{Cursor, Object};
+
+const BATCH_ROWS: u64 = 8192;
+const BATCH_BYTES: u64 = 8 << 20;
+
+/// One Parquet file. Its footer is not kept, since a table may have thousands of files.
+#[derive(Debug)]
+pub struct Parquet {
+    object: Object,
+    /// As checks see them, and as plain SQL does.
+    pub columns: Vec<(Column, Field)>,
+    /// One for each stored column.
+    decodings: Vec<Decoding>,
+    /// A column that only the footer holds. It follows the stored ones.
+    range_index: Option<RangeIndex>,
+    pub rows: u64,
+}
+
+/// Some of the rows of Parquet files.
+#[derive(Debug, Clone, Default)]
+pub struct Subset {
+    /// `(n, of)`: only the row groups whose number leaves `n` when it is divided by `of`.
+    pub share: Option<(usize, usize)>,
+    pub key_filter: Option<KeyFilter>,
+}
+
+/// A test of one column. The rows that fail it are not needed, so their other columns need not be
+/// decoded.
+#[derive(Clone)]
+pub struct KeyFilter {
+    pub column: usize,
+    pub test: Arc<KeyTest>,
+}
+
+type KeyTest = dyn Fn(&ArrayRef) -> Result<BooleanArray> + Send + Sync;
+
+impl fmt::Debug for KeyFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a key_filter on column {}", self.column)
+    }
+}
+
+impl Parquet {
+    pub fn open(object: Object) -> Result<Self> {
+        let stored = footer(&object)?;
+        let mut columns = Vec::new();
+        let mut decodings = Vec::new();
+        let read = columns::for_reading(&stored).map_err(corrupt)?;
+        for (column, field, decoding) in columns::describe(&stored, &read) {
+            columns.push((column, field));
+            decodings.push(decoding);
+        }
+        let footer = stored.metadata().file_metadata();
+        let groups = stored.metadata().row_groups().iter();
+        let rows = groups.map(|group| u64::try_from(group.num_rows()).ok()).sum::<Option<u64>>();
+        let declared = u64::try_from(footer.num_rows()).ok();
+        // Some writers leave the file's own count at 0.
+        let rows = rows.filter(|rows| declared == Some(*rows) || declared == Some(0));
+        let rows = rows.ok_or_else(|| corrupt("its footer gives two different numbers of rows"))?;
+        let range_index = RangeIndex::find(footer, rows);
+        if let Some(RangeIndex { name, .. }) = &range_index {
+            // That is what pandas calls an index that it stores beside a column of its name.
+            let is_taken = columns.iter().any(|(column, _)| column.name == *name);
+            let name = if is_taken { "__index_level_0__" } else { name };
+            let field = Field::new(name, DataType::Int64, true);
+            let ty = concord_udfs::column_type(&field);
+            columns.push((Column { name: name.into(), ty, nullable: true }, field));
+        }
+        Ok(Self { object, columns, decodings, range_index, rows })
+    }
+
+    pub fn read(&self, projection: &[usize], subset: &Subset, sink: Sink<'_>) -> Result<()> {
+        let metadata = columns::for_reading(&footer(&self.object)?).map_err(corrupt)?;
+        let mut first_row = 0;
+        let mut rows_by_group = Vec::new();
+        for group in metadata.metadata().row_groups() {
+            rows_by_group.push(first_row..first_row + group.num_rows());
+            first_row += group.num_rows();
+        }
+        let (share, shares) = subset.share.unwrap_or((0, 1));
+        let groups: Vec<_> = (share..rows_by_group.len()).step_by(shares).collect();
+        let declared: usize =
+            groups.iter().map(|group| rows_by_group[*group].clone().count()).sum();
+        let mut row_numbers = groups.iter().flat_map(|group| rows_by_group[*group].clone());
+
+        let is_stored = |column: &usize| *column < self.decodings.len();
+        // The rows that a filter passes would lose their numbers, which give the index.
+        let key_filter = subset
+            .key_filter
+            .as_ref()
+            .filter(|key_filter| is_stored(&key_filter.column) && projection.iter().all(is_stored));
+        let mut stored: Vec<_> = projection.iter().copied().filter(is_stored).collect();
+        stored.sort_unstable();
+        stored.dedup();
+
+        let cursor = self.object.stream(metadata.parquet_schema().num_columns());
+        let failed = |cause: &dyn fmt::Display| cursor.failure_or(corrupt(cause));
+        let builder = self.builder(&metadata, &cursor, &stored, key_filter);
+        let reader = builder.with_row_groups(groups.clone()).build();
+        let mut rows = 0;
+        for batch in reader.map_err(|cause| failed(&cause))? {
+            let (_, raw, count) = batch.map_err(|cause| failed(&cause))?.into_parts();
+            let decoded = stored.iter().zip(&raw).map(|(at, raw)| self.decodings[*at].apply(raw));
+            let mut arrays = decoded.collect::<Result<Vec<_>>>()?;
+            if let Some(index) = &self.range_index {
+                let values = row_numbers.by_ref().take(count).map(|row| index.at(row));
+                arrays.push(Arc::new(Int64Array::from_iter_values(values)));
+            }
+            rows += count;
+            let array = |column: &usize| &arrays[stored.partition_point(|at| at < column)];
+            sink(projection.iter().map(array).cloned().collect(), count)?;
+        }
+        if rows != declared && key_filter.is_none() {
+            return Err(corrupt(format!("it holds {rows} rows, and its footer says {declared}")));
+        }
+        Ok(())
+    }
+
+    /// `columns` must be in the file's order.
+    fn builder(
+        &self,
+        metadata: &ArrowReaderMetadata,
+        cursor: &Cursor,
+        columns: &[usize],
+        key_filter: Option<&KeyFilter>,
+    ) -> ParquetRecordBatchReaderBuilder<Cursor> {
+        let groups = metadata.metadata().row_groups().iter();
+        let widths = groups.map(|group| group.total_byte_size() / group.num_rows().max(1));
+        let row_bytes = widths.max().unwrap_or(1).max(1) as u64;
+        let schema = metadata.parquet_schema();
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(cursor.clone(), metadata.clone())
+                .with_projection(ProjectionMask::roots(schema, columns.iter().copied()))
+                .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize);
+        let Some(KeyFilter { column, test }) = key_filter.cloned() else { return builder };
+        let decoding = self.decodings[column].clone();
+        let passes = move |batch: RecordBatch| {
+            let passed = decoding.apply(batch.column(0)).and_then(|keys| test(&keys));
+            passed.map_err(|error| ArrowError::ExternalError(error.into()))
+        };
+        let predicate = ArrowPredicateFn::new(ProjectionMask::roots(schema, [column]), passes);
+        builder.with_row_filter(RowFilter::new(vec![Box::new(predicate)]))
+    }
+}
+
+/// What a writer has put in the footer under a key. A key with no value has the empty one.
+fn footer_value<'a>(footer: &'a FileMetaData, key: &str) -> Option<&'a str> {
+    let entry = footer.key_value_metadata()?.iter().find(|entry| entry.key == key)?;
+    Some(entry.value.as_deref().unwrap_or_default())
+}
+
+fn footer(object: &Object) -> Result<ArrowReaderMetadata> {
+    let cursor = object.peek();
+    let metadata = ArrowReaderMetadata::load(&cursor, ArrowReaderOptions::new());
+    metadata.map_err(|cause| cursor.failure_or(corrupt(cause)))
+}
+
+impl Length for Cursor {
+    fn len(&self) -> u64 {
+        self.size()
+    }
+}
+
+impl ChunkReader for Cursor {
+    type T = BufReader<Self>;
+
+    /// For the header of a page, which is read a byte at a time.
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(256, self.at(start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if start.saturating_add(length as u64) > self.size() {
+            return Err(ParquetError::EOF("a part of it lies beyond its end".into()));
+        }
+        Ok(self.at(start).take_bytes(length)?)
+    }
+}
+
+fn corrupt(cause: impl fmt::Display) -> Error {
+    error!(InvalidData, "it cannot be read as Parquet: {cause}")
+}
