@@ -5,9 +5,10 @@ mod table;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Decimal128Array, Float64Array, Int64Array, ListArray, TimestampMicrosecondArray,
+    ArrayRef, Date32Array, Decimal128Array, Float64Array, Int64Array, ListArray,
+    TimestampMicrosecondArray,
 };
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{Date32Type, Int64Type};
 use concord_error::ErrorKind;
 use object_store::ObjectStoreExt;
 use object_store::aws::AmazonS3Builder;
@@ -159,6 +160,55 @@ async fn columns_that_were_renamed_dropped_or_added_follow_their_mapping() {
     assert_eq!(concord.lines("SELECT a, b, c FROM lake.t WHERE a = 2").await, ["2|1|NULL"]);
     table.commit(&[described("id", &[("a", 2)])]);
     assert_eq!(concord.error("SELECT * FROM lake.t").await.kind, ErrorKind::Unsupported);
+}
+
+#[tokio::test]
+async fn the_check_of_the_protocol_before_a_vacuum_does_not_concern_a_reader() {
+    let (pg, mut table) = (Database::with(Kind::Postgres, ORDERS).await, orders());
+    table.commit(&[protocol(&["deletionVectors", "vacuumProtocolCheck"])]);
+    let concord = lake_of(&table).await;
+    concord.add_source("pg", &pg).await;
+    assert_eq!(faults(&concord, "lake.t").await, FAULTS);
+    table.commit(&[protocol(&["deletionVectors", "vacuumProtocolCheck", "typeWidening"])]);
+    assert_contains(&concord.error("SELECT * FROM lake.t").await.message, &["TypeWidening"]);
+}
+
+#[tokio::test]
+async fn each_file_is_read_in_the_calendar_that_its_footer_names() {
+    let mut table = Table::new();
+    let file = |name: &str, id: i64, day: i32, keys: &[&str]| {
+        let at = TimestampMicrosecondArray::from(vec![i64::from(day) * 86_400_000_000]);
+        let days = ListArray::from_iter_primitive::<Date32Type, _, _>([Some([Some(day)])]);
+        let columns: Vec<(_, ArrayRef)> = vec![
+            ("id", longs([id])),
+            ("day", Arc::new(Date32Array::from(vec![day]))),
+            ("at", Arc::new(at.with_timezone("UTC"))),
+            ("days", Arc::new(days)),
+        ];
+        table.file_with_keys(name, json!({ "part": "0001-01-01" }), columns, keys)
+    };
+    let legacy = file("a.parquet", 1, -719_164, &["org.apache.spark.legacyDateTime"]);
+    let gregorian = file("b.parquet", 2, -719_162, &[]);
+    let days = json!({ "type": "array", "elementType": "date", "containsNull": true });
+    let fields = [
+        field("id", "long"),
+        field("day", "date"),
+        field("at", "timestamp"),
+        field("days", days),
+        field("part", "date"),
+    ];
+    table.commit(&[protocol(&[]), metadata(&fields, &["part"], json!({})), legacy, gregorian]);
+    let concord = lake_of(&table).await;
+    let first_day = "0001-01-01|0001-01-01T00:00:00Z|[0001-01-01]|0001-01-01";
+    assert_eq!(concord.lines("SELECT day, at, days, part FROM lake.t").await, [first_day; 2]);
+    for filter in
+        ["day = DATE '0001-01-01'", "extract(year FROM day) = 1", "day < DATE '2030-01-01'"]
+    {
+        assert_eq!(
+            concord.lines(&format!("SELECT sum(id) FROM lake.t WHERE {filter}")).await,
+            ["3"]
+        );
+    }
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::file::metadata::KeyValue;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -34,10 +35,24 @@ impl Table {
 
     /// Writes a data file, and gives the action that adds it.
     pub fn file(&self, name: &str, partition: Value, columns: Vec<(&str, ArrayRef)>) -> Value {
+        self.file_with_keys(name, partition, columns, &[])
+    }
+
+    /// The same, with these keys in the file's footer.
+    pub fn file_with_keys(
+        &self,
+        name: &str,
+        partition: Value,
+        columns: Vec<(&str, ArrayRef)>,
+        keys: &[&str],
+    ) -> Value {
         let columns = columns.into_iter().map(|(name, array)| (name, array, true));
         let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
         let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
         writer.write(&batch).unwrap();
+        for key in keys {
+            writer.append_key_value_metadata(KeyValue::new((*key).into(), String::new()));
+        }
         let bytes = writer.into_inner().unwrap();
         std::fs::write(self.path.join(name), &bytes).unwrap();
         json!({ "add": {

@@ -1,5 +1,7 @@
 //! Delta tables, each read at one version of its log.
 
+mod calendar;
+
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -8,6 +10,7 @@ use async_stream::try_stream;
 use concord_connectors::{Batches, Column, TableEntry, TableInfo};
 use concord_error::{Error, Result, error};
 use concord_federation::adapter::{Dataset, Held, Scan};
+use concord_files::Calendars;
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::Expr;
@@ -16,6 +19,7 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::prelude::{SessionConfig, SessionContext, ident};
 use deltalake::DeltaTable;
 use deltalake::delta_datafusion::DeltaSessionConfig;
+use deltalake::kernel::Snapshot;
 use deltalake::logstore::{LogStoreRef, StorageConfig, default_logstore};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
@@ -24,11 +28,21 @@ use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use url::Url;
 
+use self::calendar::Rebaser;
+
+/// The column in which delta-rs gives the URL of each row's file.
+const FILE_COLUMN: &str = "__concord_file__";
+
+/// A reader feature that asks nothing of readers: it only keeps old clients from running `VACUUM`.
+/// delta-rs refuses it all the same.
+const VACUUM_CHECK: &str = "vacuumProtocolCheck";
+
 struct Delta {
     log: LogStoreRef,
     provider: Arc<dyn TableProvider>,
     info: TableInfo,
     schema: SchemaRef,
+    partition_columns: Vec<String>,
     version: u64,
     /// The user named the version.
     is_fixed: bool,
@@ -58,6 +72,21 @@ fn session() -> SessionContext {
     SessionContext::new_with_config(config)
 }
 
+/// A table's snapshot with [`VACUUM_CHECK`] left out of its protocol. delta-rs lets a protocol be
+/// changed only in a snapshot's serialized form.
+async fn without_vacuum_check(log: &LogStoreRef, version: u64) -> Result<Snapshot> {
+    let snapshot = Snapshot::try_new(&**log, Some(version)).await.map_err(unreadable)?;
+    let mut parts = serde_json::to_value(snapshot).map_err(unreadable)?;
+    for part in parts.as_array_mut().into_iter().flatten() {
+        for list in ["readerFeatures", "writerFeatures"] {
+            if let Some(serde_json::Value::Array(features)) = part.get_mut(list) {
+                features.retain(|feature| feature != VACUUM_CHECK);
+            }
+        }
+    }
+    serde_json::from_value(parts).map_err(unreadable)
+}
+
 impl Delta {
     async fn load(log: LogStoreRef, version: Option<u64>, entry: TableEntry) -> Result<Self> {
         let mut table = DeltaTable::new(Arc::clone(&log));
@@ -76,14 +105,22 @@ impl Delta {
             (file.num_records()? as u64).checked_sub(deleted.try_into().ok()?)
         };
         let estimated_rows = state.log_data().iter().map(live_rows).sum();
-        let builder = table.table_provider().with_session(Arc::new(session().state()));
+        let mut builder = table
+            .table_provider()
+            .with_file_column(FILE_COLUMN)
+            .with_session(Arc::new(session().state()));
+        let features = state.protocol().reader_features().unwrap_or_default();
+        if features.iter().any(|feature| feature.to_string() == VACUUM_CHECK) {
+            builder = builder.with_snapshot(without_vacuum_check(&log, state.version()).await?);
+        }
         let provider = builder.await.map_err(unreadable)?;
         // What a writer put in the metadata is not to be taken for ours.
         let plain = |field: &Arc<Field>| match field.data_type() {
             DataType::Dictionary(_, values) => Field::new(field.name(), (**values).clone(), true),
             other => Field::new(field.name(), other.clone(), true),
         };
-        let fields: Vec<_> = provider.schema().fields().iter().map(plain).collect();
+        let mut fields: Vec<_> = provider.schema().fields().iter().map(plain).collect();
+        fields.retain(|field| field.name() != FILE_COLUMN);
         let column = |field: &Field| Column {
             name: field.name().clone(),
             ty: concord_udfs::column_type(field),
@@ -98,7 +135,16 @@ impl Delta {
             }
         }
         let (schema, is_fixed) = (Arc::new(Schema::new(fields)), version.is_some());
-        Ok(Self { log, provider, info, schema, version: state.version(), is_fixed })
+        let partition_columns = state.metadata().partition_columns().to_vec();
+        Ok(Self {
+            log,
+            provider,
+            info,
+            schema,
+            partition_columns,
+            version: state.version(),
+            is_fixed,
+        })
     }
 
     /// The filters that may skip files. The log's least and greatest values leave out NaN, and some
@@ -113,16 +159,36 @@ impl Delta {
         };
         let terms = scan.filters.iter().flat_map(split_conjunction);
         let terms = terms.filter(|term| term.column_refs().iter().all(|own| is_safe(&own.name)));
+        let has_calendar = |term: &Expr| {
+            let mut fields =
+                term.column_refs().into_iter().flat_map(|c| self.schema.index_of(&c.name));
+            fields.any(|column| self.has_calendar(column))
+        };
+        let terms = terms.filter(|term| !has_calendar(term) || calendar::is_same_in_both(term));
         terms.filter(|term| !term.is_volatile()).cloned().map(unnormalize_col).collect()
     }
 
+    /// Whether the data files hold dates or instants in a column.
+    fn has_calendar(&self, column: usize) -> bool {
+        let field = self.schema.field(column);
+        Calendars::concern(field.data_type()) && !self.partition_columns.contains(field.name())
+    }
+
+    /// What moves the values of a scan out of Spark's legacy calendar, if it may have such values.
+    fn rebaser(&self, scan: &Scan) -> Option<Rebaser> {
+        let is_stored: Vec<_> = scan.columns.iter().map(|at| self.has_calendar(*at)).collect();
+        is_stored.contains(&true).then(|| Rebaser::new(self.log.root_object_store(None), is_stored))
+    }
+
+    /// The columns of a scan, and after them [`FILE_COLUMN`] if it has a [`Self::rebaser`].
     async fn read(&self, scan: &Scan) -> datafusion::error::Result<SendableRecordBatchStream> {
         let mut rows = session().read_table(Arc::clone(&self.provider))?;
         for filter in self.skipping(scan) {
             rows = rows.filter(filter)?;
         }
         let columns = scan.columns.iter().map(|column| ident(self.schema.field(*column).name()));
-        rows.select(columns.collect::<Vec<_>>())?.execute_stream().await
+        let file = self.rebaser(scan).map(|_| ident(FILE_COLUMN));
+        rows.select(columns.chain(file).collect::<Vec<_>>())?.execute_stream().await
     }
 }
 
@@ -161,9 +227,16 @@ impl Dataset for Delta {
     fn scan(self: Arc<Self>, scan: Scan) -> Batches<'static> {
         let batches: Batches<'static> = Box::pin(try_stream! {
             let (mut batches, mut count) = (self.read(&scan).await.map_err(unreadable)?, 0);
+            let mut rebaser = self.rebaser(&scan);
             while let Some(batch) = batches.try_next().await.map_err(unreadable)? {
                 count += batch.num_rows() as u64;
-                yield batch;
+                let Some(rebaser) = &mut rebaser else {
+                    yield batch;
+                    continue;
+                };
+                for batch in rebaser.rebase(batch).await? {
+                    yield batch;
+                }
             }
             let logged = self.info.estimated_rows.filter(|_| self.skipping(&scan).is_empty());
             if let Some(logged) = logged.filter(|logged| *logged != count) {
