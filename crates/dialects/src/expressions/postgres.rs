@@ -178,8 +178,9 @@ impl Expressions for Postgres {
 
     fn add_interval(&self, wall_clock: &Operand, interval: (i32, i32, i64)) -> Option<Operand> {
         let (months, days, micros) = interval;
+        // Before version 15, a constant's number of microseconds has only 32 bits.
         let interval =
-            format!("interval '{months:+} months {days:+} days {micros:+} microseconds'");
+            format!("(interval '{months:+} months {days:+} days' + interval '1 us' * {micros})");
         Some(Operand::new(format!("({}::timestamp + {interval})", wall_clock.sql), WALL_CLOCK))
     }
 

@@ -208,7 +208,7 @@ impl Terms<'_> {
     }
 
     /// A date or a timestamp as the clocks of a zone show it.
-    fn wall_clock(&self, time: &Expr, zone: Option<&str>) -> Option<Operand> {
+    pub fn wall_clock(&self, time: &Expr, zone: Option<&str>) -> Option<Operand> {
         match self.kind(time)? {
             Kind::Timestamp { zoned: true, .. } => {
                 self.sql()?.wall_clock(&self.operand(time)?, zone?)

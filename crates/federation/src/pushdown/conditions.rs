@@ -76,6 +76,11 @@ impl Terms<'_> {
     }
 
     fn compare_with(&self, expr: &Expr, op: Operator, constant: &ScalarValue) -> Option<String> {
+        if let (Expr::ScalarFunction(call), ScalarValue::Binary(Some(key))) = (expr, constant)
+            && call.name() == "sort_key"
+        {
+            return self.compare_sort_key(call.args.first()?, comparison(op)?, key);
+        }
         self.abilities().compare_with(&self.term(expr)?, comparison(op)?, &Constant::new(constant)?)
     }
 

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `relations`, `joins` | The nodes of a plan |
 //! | `terms`, `calls`, `functions` | Values: columns and `CASE`; operators and casts; `recon_*` |
-//! | `conditions`, `aggregates` | What their names say |
+//! | `conditions`, `sort_keys`, `aggregates` | What their names say |
 //!
 //! `keys` then has each join that is left send the keys of its small side to the large one's source.
 
@@ -16,6 +16,7 @@ mod functions;
 mod joins;
 mod keys;
 mod relations;
+mod sort_keys;
 mod terms;
 
 use std::cell::Cell;

@@ -1,6 +1,8 @@
 //! The part of [`Abilities`] that says which values a source compares, sorts and groups as Concord
 //! does. Each method gives `None` for those that it does not.
 
+use std::cmp::Ordering;
+
 use arrow::datatypes::Field;
 use concord_canon::{ColumnType, Kind, Quirk, Value, calendar};
 use concord_dialects::expressions::{Features, Operand};
@@ -49,6 +51,18 @@ impl Comparison {
             Self::LessOrEqual => "<=",
             Self::Greater => ">",
             Self::GreaterOrEqual => ">=",
+        }
+    }
+
+    /// Whether it is true of two values that stand in this order.
+    pub fn holds(self, order: Ordering) -> bool {
+        match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::GreaterOrEqual => order.is_ge(),
         }
     }
 
