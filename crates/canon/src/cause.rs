@@ -5,7 +5,7 @@ use bigdecimal::{BigDecimal, RoundingMode, Zero};
 use crate::calendar::{self, DAY, SECOND};
 use crate::precision::both_in_nanos;
 use crate::reading::fold_case;
-use crate::{Kind, Precision, Role, Rule, SOURCE, TARGET, Value, Zone, number};
+use crate::{Form, Kind, Precision, Role, Rule, SOURCE, TARGET, Value, Zone, number};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Cause {
@@ -262,7 +262,10 @@ fn of_times(rule: &Rule, a: i128, b: i128) -> Option<Diagnosis> {
     for digits in [0, 3, 6] {
         let tick = calendar::tick(digits);
         let (coarse, fine) = if b % tick == 0 { (b, a) } else { (a, b) };
-        if coarse % tick == 0 && fine - fine.rem_euclid(tick) == coarse {
+        // A length of time is cut towards zero, and a point in time towards the past.
+        let is_point = matches!(rule.form(), Form::Date | Form::Timestamp);
+        let lost = if is_point { fine.rem_euclid(tick) } else { fine % tick };
+        if coarse % tick == 0 && fine - lost == coarse {
             let remedy = Some(Remedy::TimePrecision(digits));
             return Cause::Truncated.saying(format!("is cut to {digits} fraction digits"), remedy);
         }

@@ -165,7 +165,7 @@ impl Rule {
         }
         if let Some(side) = blind_side
             && policy.empty_is_null.is_none()
-            && form == Form::Text
+            && matches!(form, Form::Text | Form::Binary)
         {
             notes.push(RuleNote::EmptyIsNull(side));
         }

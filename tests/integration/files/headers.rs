@@ -66,10 +66,19 @@ async fn a_typed_partners_names_settle_where_the_header_is() {
     desk.same(&format!("'pg.people', {file}, mapping => {mapping}")).await;
 
     // As `sort` leaves it.
-    for row in ["4,Ann,001,1.00,2026-01-01", "4,,,,"] {
+    for row in [
+        "4,Ann,001,1.00,2026-01-01",
+        "4,,,,",
+        "4,Ann,001,1.00 CR,2026-01-01",
+        "4,Ann,001,1.00,pending",
+        "Ann,1.00,2026-01-01",
+    ] {
         let sorted = desk.write("sorted.csv", format!("{row}\n{PEOPLE}"));
         desk.refuses(&format!("'pg.people', {sorted}"), &["line 1 looks like data"]).await;
     }
+    let pending = "Pending\nDay,Who,Sum\n2026-01-02,Eve,9.00\n2026-01-03,Eve,19.00\n\nBooked\n";
+    let statement = desk.write("statement.csv", format!("{pending}{PEOPLE}"));
+    desk.refuses(&format!("'pg.people', {statement}"), &["line 3 looks like data"]).await;
 }
 
 #[tokio::test]

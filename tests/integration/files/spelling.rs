@@ -242,3 +242,24 @@ async fn a_currency_sign_is_passed_over_only_against_a_value_that_has_none() {
     assert_eq!(desk.concord.lines(&profile).await, ["pass"]);
     assert_eq!(desk.select("mixed.csv").await, ["1|$5", "2|€5"]);
 }
+
+#[tokio::test]
+async fn none_is_null_only_in_a_list_that_python_could_have_printed() {
+    let tables = "CREATE TABLE word AS SELECT 1 AS id, ARRAY['None', 'a'] AS v;
+                  CREATE TABLE nothing AS SELECT 1 AS id, ARRAY[NULL, 'a'] AS v";
+    let desk = Desk::with_postgres(tables).await;
+    for (list, original, other) in
+        [("[None, a]", "word", "nothing"), ("[None, 'a']", "nothing", "word")]
+    {
+        let file = desk.write("list.csv", format!("id,v\n1,\"{list}\"\n"));
+        desk.same(&format!("'pg.{original}', {file}")).await;
+        desk.never_passes(&format!("'pg.{other}', {file}")).await;
+    }
+}
+
+#[tokio::test]
+async fn a_note_says_that_no_bytes_are_taken_for_null() {
+    let desk = Desk::with_postgres("CREATE TABLE t AS SELECT 1 AS id, ''::bytea AS v").await;
+    let file = desk.write("t.csv", "id,v\n1,\n");
+    assert_contains(&desk.same(&format!("'pg.t', {file}")).await, &["NULL equals ''"]);
+}

@@ -29,10 +29,17 @@ struct Syntax {
     closing: &'static [char],
     /// A backslash may start `\n` or `\u00e9`. Otherwise it only protects the next character.
     has_escape_codes: bool,
+    /// `None` with no quotes is NULL, as in Python, and not a text.
+    has_none: bool,
 }
 
-const ARRAY: Syntax =
-    Syntax { quotes: &['"'], opening: &['{'], closing: &['}'], has_escape_codes: false };
+const ARRAY: Syntax = Syntax {
+    quotes: &['"'],
+    opening: &['{'],
+    closing: &['}'],
+    has_escape_codes: false,
+    has_none: false,
+};
 const HSTORE: Syntax = Syntax { opening: &[], closing: &[], ..ARRAY };
 /// DuckDB's casts to text, and Python's `repr`.
 const PRINTED: Syntax = Syntax {
@@ -40,6 +47,7 @@ const PRINTED: Syntax = Syntax {
     opening: &['[', '{', '('],
     closing: &[']', '}', ')'],
     has_escape_codes: true,
+    has_none: true,
 };
 
 impl<'a> Member<'a> {
@@ -101,13 +109,25 @@ pub fn set(text: &str) -> Vec<Member<'_>> {
 /// `[a, 'b c', NULL]` or `['a', None]`.
 pub fn printed_list(text: &str) -> Option<Vec<Member<'_>>> {
     let items = PRINTED.split(text.strip_prefix('[')?.strip_suffix(']')?, ',')?;
-    items.into_iter().map(|item| PRINTED.member(item)).collect()
+    let syntax = printed_syntax(&items);
+    items.into_iter().map(|item| syntax.member(item)).collect()
 }
 
 /// `{a=1, b=NULL}` or `{'a': 1}`.
 pub fn printed_map(text: &str) -> Option<Entries<'_>> {
     let entries = PRINTED.split(text.strip_prefix('{')?.strip_suffix('}')?, ',')?;
-    entries.into_iter().map(|entry| PRINTED.entry(entry, &["=", ":"])).collect()
+    let syntax = printed_syntax(&entries);
+    entries.into_iter().map(|entry| syntax.entry(entry, &["=", ":"])).collect()
+}
+
+/// Python puts every text in quotes, so a bare word shows that DuckDB has printed these items.
+fn printed_syntax(items: &[&str]) -> Syntax {
+    let is_bare_word = |item: &&str| {
+        item.starts_with(char::is_alphabetic)
+            && !["None", "True", "False", "nan", "inf"].contains(item)
+            && !item.ends_with(')')
+    };
+    Syntax { has_none: !items.iter().any(is_bare_word), ..PRINTED }
 }
 
 /// The white space that PostgreSQL drops around an element with no quotes.
@@ -144,7 +164,7 @@ impl Syntax {
     }
 
     fn member(self, item: &str) -> Option<Member<'_>> {
-        let is_python_null = self.has_escape_codes && item == "None";
+        let is_python_null = self.has_none && item == "None";
         Some(match item.chars().next()? {
             first if self.quotes.contains(&first) => match self.unquote(item)? {
                 (text, "") => Member::Text(text.into()),

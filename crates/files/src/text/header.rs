@@ -99,8 +99,13 @@ impl Header {
         if above.len() <= MAX_TITLE_ROWS && above.iter().all(is_title) {
             return Ok(None);
         }
+        // Such as the pending entries of a statement, above its booked ones.
+        let has_other_table = above.iter().filter(|row| is_like_an_entry(row)).count() > 1;
         let is_data = |row: &&&Row| match self.origin {
-            HeaderOrigin::Partner => is_like_the_table(row, &rows[self.at..]),
+            HeaderOrigin::Partner => {
+                is_like_the_table(row, &rows[self.at..])
+                    || (has_other_table && is_like_an_entry(row))
+            }
             _ => row.texts().all(|text| look_as_name(text) == Look::Number),
         };
         if let Some(Row { line, .. }) = above.iter().find(is_data) {
@@ -156,9 +161,19 @@ fn find_by_names(rows: &[Row], partner: &Partner) -> Option<usize> {
 fn is_like_the_table(row: &Row, table: &[Row]) -> bool {
     let likenesses = likenesses(row, &table[1..]);
     let is_full = row.filled() * 2 > table[0].filled();
-    row.width() >= table[0].filled_width()
+    let is_sound = row.width() >= table[0].filled_width()
         && !likenesses.contains(&false)
-        && (is_full || !likenesses.is_empty())
+        && (is_full || !likenesses.is_empty());
+    // A cell of a row may be spoilt, or left out.
+    let is_damaged =
+        is_full && row.filled() > 2 && (likenesses.contains(&true) || is_like_an_entry(row));
+    is_sound || is_damaged
+}
+
+/// Whether it has a date, a number and more, where a remark has a label and one value.
+fn is_like_an_entry(row: &Row) -> bool {
+    let has = |wanted| row.texts().any(|text| look(text) == wanted);
+    row.filled() > 2 && has(Look::Date) && has(Look::Number)
 }
 
 /// What the columns of numbers, dates and booleans say of the row that was taken for the header.
