@@ -22,6 +22,8 @@ select 9223372036854775807 + id from {orders} where id = 1
 select abs(-2147483648)
 select 123.456::numeric(4,2)
 select 'abc'::int
+select '{"a":1}'::text[]
+select '2026-01-05T10:00:00Z'::time
 select stddev(x) from (values (1e308::float8), (1)) t(x)
 select sum(x) from (values (1e308::float8), (1e308::float8)) t(x)
 select '\xdeadbeef'::bytea, 'abc'::bytea::text, '{1,2}'::int[], array[1.5, 2.5], array['a', null], e'a\tb', 1.50::float8::text

@@ -29,6 +29,7 @@ pub fn parse_array(text: &str) -> Option<Vec<Option<String>>> {
     while let Some(character) = characters.next() {
         match character {
             '\\' => item.push(characters.next()?),
+            '"' if !in_quotes && (was_quoted || !item.is_empty()) => return None,
             '"' => {
                 in_quotes = !in_quotes;
                 was_quoted = true;
@@ -45,6 +46,7 @@ pub fn parse_array(text: &str) -> Option<Vec<Option<String>>> {
                 });
             }
             _ if character.is_ascii_whitespace() && (item.is_empty() || was_quoted) => {}
+            _ if was_quoted => return None,
             _ => item.push(character),
         }
     }

@@ -172,6 +172,7 @@ impl<'a> Fields<'a> {
 
     fn read_digits(&mut self, word: &'a str, ty: &Type) -> Option<()> {
         if let Some((date, clock)) = word.split_once(['T', 't'])
+            && *ty != Type::Time
             && is_digits(&date.replace('-', ""))
         {
             self.read_digits(date, &Type::Date)?;
