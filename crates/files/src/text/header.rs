@@ -165,8 +165,9 @@ fn is_like_the_table(row: &Row, table: &[Row]) -> bool {
         && !likenesses.contains(&false)
         && (is_full || !likenesses.is_empty());
     // A cell of a row may be spoilt, or left out.
-    let is_damaged =
-        is_full && row.filled() > 2 && (likenesses.contains(&true) || is_like_an_entry(row));
+    let alike = likenesses.iter().filter(|is_alike| **is_alike).count();
+    let is_half_alike = alike > 0 && alike * 2 >= likenesses.len();
+    let is_damaged = is_full && row.filled() > 2 && (is_half_alike || is_like_an_entry(row));
     is_sound || is_damaged
 }
 
