@@ -92,3 +92,8 @@ select percentile_cont(0.33) within group (order by amount desc), mode() within 
 select id, sum(score) over w, avg(id) over w, lag(amount, 1, 0) over (order by id) from {orders} where id < 5 window w as (order by id rows 1 preceding) order by id
 select c.id from {customers} c where 5000 < (select avg(amount) from {orders} o where o."customerId" = c.id) order by 1 limit 3
 select id from {orders} where id < 9 and amount > all (select amount from {orders} where id < 7) order by 1
+select id, -amount as amount from {orders} where id < 9 order by amount + 0, id
+select id, -id as amount, -amount as score from {orders} where id < 9 order by -amount, score
+select country, sum(amount) as amount from {orders} group by 1 order by max(amount) desc, amount, 1
+select id, -amount as amount from {orders} o where id < 9 order by o.amount, id
+select country, count(*) from {orders} group by rollup (1) order by 1, 2

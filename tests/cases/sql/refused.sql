@@ -28,3 +28,5 @@ select * from xmltable('/a' passing '<a/>' columns b int)
 select id from {orders} order by id fetch first 1 row with ties
 select b'101'
 select '{{1,2},{3,4}}'::int[]
+select * from (select -amount as amount from {orders} order by amount + 0 limit 3) t
+select 1 from {orders} group by rollup (1)

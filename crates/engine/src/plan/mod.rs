@@ -17,7 +17,9 @@ use concord_federation::{RunContext, from_datafusion};
 use concord_pg_catalog::{CatalogQuery, reads_only_the_catalog};
 use concord_sql_compat::rewrites::labels::{self, Labels};
 use concord_sql_compat::rewrites::session_functions::{SetConfig, for_each_set_config};
-use concord_sql_compat::rewrites::{joins, marks, predicates, series, spellings};
+use concord_sql_compat::rewrites::{
+    grouping_sets, joins, marks, predicates, series, sort_keys, spellings,
+};
 use concord_sql_compat::{begin_statement, depends_on_row_order, parameters, pg_type};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
@@ -158,6 +160,7 @@ impl Planner {
         spellings::rewrite(&mut query, &self.session)?;
         predicates::spell_out(&mut query);
         series::name_columns(&mut query);
+        grouping_sets::spell_out(&mut query)?;
         Ok((query, labels))
     }
 
@@ -240,15 +243,26 @@ impl Planner {
         let checks = CheckPlanner::new(Arc::new(self.clone()), self.may_read_files());
         state.register_relation_planner(Arc::new(checks)).map_err(from_datafusion)?;
         state.register_catalog_list(tables::catalogs(self, &mut query).await?);
-        joins::spell_out(&mut query, &state).await.map_err(from_datafusion)?;
-        marks::mark(&mut query)?;
-        let statement = DataFusionStatement::Statement(Box::new(query));
-        let plan = state.statement_to_plan(statement).await.map_err(from_datafusion)?;
+        for clash in sort_keys::clashes(&mut query) {
+            if to_plan(clash.probe(&query), &state).await.is_ok() {
+                clash.hide_alias(&mut query)?;
+            }
+        }
+        let plan =
+            sort_keys::restore_names(to_plan(query, &state).await?).map_err(from_datafusion)?;
         if depends_on_row_order(&plan) {
             state.config_mut().options_mut().execution.target_partitions = 1;
         }
         Ok((state, plan))
     }
+}
+
+/// Makes the last rewrites of a query whose tables are in `state`, and plans it.
+async fn to_plan(mut query: ast::Statement, state: &SessionState) -> Result<LogicalPlan> {
+    joins::spell_out(&mut query, state).await.map_err(from_datafusion)?;
+    marks::mark(&mut query)?;
+    let statement = DataFusionStatement::Statement(Box::new(query));
+    state.statement_to_plan(statement).await.map_err(from_datafusion)
 }
 
 /// Sets the types of the parameters that have none yet.
