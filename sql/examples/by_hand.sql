@@ -67,9 +67,8 @@ SELECT 'content' AS check_name,
 FROM differing_buckets;
 
 --    To name the rows, compare the keys and digests of those buckets. No other value is fetched.
---    Concord applies `IN (SELECT …)` itself, so every row's key and digest is sent. On a large table,
---    paste in the buckets that were printed above, as in `IN (17, 42)`: the databases then send
---    only those. The built-in check does that for you, and reads each side under one snapshot.
+--    Concord sends the result of `IN (SELECT …)` to each database, which sends back only those
+--    rows' keys and digests. Unlike this script, the built-in check reads each side under one snapshot.
 
 WITH source AS (SELECT id, recon_bucket(256, id) AS bucket,
                        recon_hash(id, customer, amount, placed_at) AS digest

@@ -9,7 +9,7 @@ use crate::support::{
     Concord, Database, Output, Proxy, assert_contains, concord_command, repository_path,
 };
 
-const SUBQUERY: &str = "(SELECT bucket FROM differing_buckets)";
+const IN_DIFFERING_BUCKETS: &str = "IN (SELECT bucket FROM differing_buckets)";
 
 /// The tables of [`orders`] in the columns that the script names, each behind a proxy.
 struct Shop {
@@ -81,12 +81,11 @@ async fn it_finds_the_rows_that_the_built_in_check_finds_and_fetches_no_value() 
         assert!(bucket_sums.is_match(&sent), "{sent}");
     }
 
-    // With the buckets pasted in, as its comment says, the other rows' digests stay home too.
-    let all_digests = shop.bytes_received();
-    let buckets = &Regex::new(r"buckets differ: ([\d, ]+)").unwrap().captures(&report).unwrap()[1];
-    let pasted = script().replace(SUBQUERY, &format!("({buckets})"));
-    assert_eq!(named_rows(&shop.check(&pasted).await.exits(1).stdout), built_in);
-    for (few, all) in shop.bytes_received().into_iter().zip(all_digests) {
+    // Only the digests of the buckets that differ are sent.
+    let few_digests = shop.bytes_received();
+    let unfiltered = script().replace(IN_DIFFERING_BUCKETS, "IS NOT NULL");
+    assert_eq!(named_rows(&shop.check(&unfiltered).await.exits(1).stdout), built_in);
+    for (few, all) in few_digests.into_iter().zip(shop.bytes_received()) {
         assert!(few * 2 < all, "{few} bytes against {all}");
     }
 

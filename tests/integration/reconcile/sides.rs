@@ -97,7 +97,7 @@ async fn what_is_pushed_down_keeps_its_meaning() {
             ("SELECT min(v), max(v) FROM db.t", "A|a "),
             ("SELECT v FROM db.t ORDER BY v LIMIT 1 OFFSET 1", "B"),
             ("SELECT count(*) FROM db.t WHERE n / 2 = -3", "1"),
-            ("SELECT sum(n), avg(n) FROM db.t", "3|0.75"),
+            ("SELECT sum(n), avg(n)::text FROM db.t", "3|0.75"),
         ] {
             assert_eq!(concord.lines(sql).await, [expected], "{kind:?}: {sql}");
         }
