@@ -27,7 +27,9 @@ export async function shapeOf({ source, target, options }, signal) {
     const { tables } = await get("/reconciliation/tables", { search }, signal);
     return tables.find((table) => table.name.toLowerCase() === search.toLowerCase())?.unique_indexes ?? [];
   };
-  const ofFiles = only(sideOptions(options), (name) => /^(separator|encoding|header_row|sheet|null_text|quoting|footer_rows)$/.test(name));
+  const ofFiles = only(sideOptions(options), (name) =>
+    /^(separator|encoding|header_row|sheet|null_text|quoting|footer_rows)$/.test(name),
+  );
   const described = sql(selectFrom("reconcile_schema", [source, target], ofFiles), signal);
   const [schema, ...indexes] = await Promise.all([described, indexesOf(source), indexesOf(target)]);
   const bySize = indexes.flatMap((side) => side.toSorted((a, b) => a.columns.length - b.columns.length));

@@ -16,7 +16,10 @@ const GROUPS = [
   ],
   ["Threshold", /^(operator|threshold|difference_type|min_rows|group_by|accept)$/],
   ["Window", /^(window_|recheck$)/],
-  ["Files", /^(separator|encoding|header_row|sheet|date_format|decimal_mark|null_text|quoting|footer_rows|binary_format)$/],
+  [
+    "Files",
+    /^(separator|encoding|header_row|sheet|date_format|decimal_mark|null_text|quoting|footer_rows|binary_format)$/,
+  ],
   ["Output and speed", /./],
 ];
 
