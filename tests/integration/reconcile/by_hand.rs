@@ -9,7 +9,10 @@ use crate::support::{
     Concord, Database, Output, Proxy, assert_contains, concord_command, repository_path,
 };
 
-const IN_DIFFERING_BUCKETS: &str = "IN (SELECT bucket FROM differing_buckets)";
+const SUBQUERY: &str = "(SELECT bucket FROM differing_buckets)";
+/// It costs the same queries as [`SUBQUERY`], and gives every bucket.
+const ALL_BUCKETS: &str =
+    "(SELECT bucket FROM differing_buckets UNION ALL SELECT value FROM range(256))";
 
 /// The tables of [`orders`] in the columns that the script names, each behind a proxy.
 struct Shop {
@@ -81,12 +84,13 @@ async fn it_finds_the_rows_that_the_built_in_check_finds_and_fetches_no_value() 
         assert!(bucket_sums.is_match(&sent), "{sent}");
     }
 
-    // Only the digests of the buckets that differ are sent.
+    // Over 1,900 rows are in buckets that match. Their keys and digests, at 20 bytes or more a row,
+    // stay home too.
     let few_digests = shop.bytes_received();
-    let unfiltered = script().replace(IN_DIFFERING_BUCKETS, "IS NOT NULL");
+    let unfiltered = script().replace(SUBQUERY, ALL_BUCKETS);
     assert_eq!(named_rows(&shop.check(&unfiltered).await.exits(1).stdout), built_in);
     for (few, all) in few_digests.into_iter().zip(shop.bytes_received()) {
-        assert!(few * 2 < all, "{few} bytes against {all}");
+        assert!(few + 1900 * 20 < all, "{few} bytes against {all}");
     }
 
     // The recording does show values when they are sent.
