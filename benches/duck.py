@@ -1,7 +1,6 @@
 """DuckDB's entry in the race. It runs in the peers' own environment.
 
-duck.py diff SOURCE TABLE TARGET TABLE   prints the key and the side of each differing row
-duck.py export URL TABLE FILE ORDER      writes a table as Parquet
+duck.py SOURCE TABLE TARGET TABLE    prints the key and the side of each differing row
 """
 
 import sys
@@ -15,7 +14,7 @@ import duckdb
 def table(connection: duckdb.DuckDBPyConnection, alias: str, place: str, name: str) -> str:
     url = urlsplit(place)
     if not url.scheme:
-        return f"read_parquet('{place}')"
+        return f"'{place}'"
     engine = "mysql" if url.scheme == "mysql" else "postgres"
     packages = Path(sysconfig.get_path("purelib"))
     (extension,) = packages.glob(f"duckdb_extension_{engine}_scanner/**/*.duckdb_extension")
@@ -24,13 +23,9 @@ def table(connection: duckdb.DuckDBPyConnection, alias: str, place: str, name: s
     return f"{alias}.{name}"
 
 
-def main(action: str, *words: str) -> None:
+def main(*words: str) -> None:
     connection = duckdb.connect(config={"autoinstall_known_extensions": "false"})
     source = table(connection, "one", *words[:2])
-    if action == "export":
-        connection.execute(f"COPY (FROM {source} ORDER BY {words[3]}) TO '{words[2]}'")
-        print("done")
-        return
     target = table(connection, "other", *words[2:])
     columns = [row[0] for row in connection.execute(f"DESCRIBE FROM {source}").fetchall()]
     differs = " OR ".join(f"a.{name} IS DISTINCT FROM b.{name}" for name in columns)

@@ -70,7 +70,14 @@ class Bench:
     chart: Path | None
     # An earlier version of the program, to measure against.
     baseline: Path | None
+    # The parts of the race to run. With none, all of them.
+    parts: Sequence[str] = ()
+    # Where the race's files stay after the run. Its databases then stay too.
+    keep: Path | None = None
+    # The race makes its inputs, and times nothing.
+    prepares: bool = False
     missed: list[str] = field(default_factory=list)
+    _kept_databases: dict[tuple[str, str], Database] = field(default_factory=dict)
 
     def database(self, engine: str) -> Database:
         """A new database on `postgres` or `mysql`, which is dropped at the end."""
@@ -80,6 +87,27 @@ class Bench:
         force = "WITH (FORCE)" if server.is_postgres else ""
         self.cleanup.callback(server.sql, f"DROP DATABASE {name} {force}")
         return Database(urlsplit(server.url)._replace(path=f"/{name}").geturl())
+
+    def kept_database(self, engine: str, name: str) -> Database:
+        """The database of this name for the whole run, and with `keep` for later runs too."""
+        if not self.keep:
+            if (engine, name) not in self._kept_databases:
+                self._kept_databases[engine, name] = self.database(engine)
+            return self._kept_databases[engine, name]
+        server = Database(os.environ[f"CONCORD_TEST_{engine.upper()}_URL"])
+        name = f"bench_{name}"
+        listing = "SELECT datname FROM pg_database" if server.is_postgres else "SHOW DATABASES"
+        if name not in server.sql(listing).split():
+            server.sql(f"CREATE DATABASE {name}")
+        return Database(urlsplit(server.url)._replace(path=f"/{name}").geturl())
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where generated files go."""
+        if not self.keep:
+            return Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
+        self.keep.mkdir(parents=True, exist_ok=True)
+        return self.keep.absolute()
 
     @cached_property
     def orders(self) -> Database:
@@ -103,6 +131,11 @@ class Bench:
         print(f"  {what:<38}{value:>26}   {verdict}".rstrip(), flush=True)
         if not met:
             self.missed.append(what)
+
+
+def peer(program: str) -> str:
+    """The path of a program in the peers' environment."""
+    return str(Path(os.environ["CONCORD_BENCH_PEERS"], program))
 
 
 def measure(*command: str) -> Measured:

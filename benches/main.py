@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness import FOLDER, Bench, describe_machine
+from race import PARTS
 
 
 def main() -> int:
@@ -22,11 +23,23 @@ def main() -> int:
     parser.add_argument("--tables", type=int, default=5000, help="for many_tables (5,000)")
     parser.add_argument("--repeat", type=int, default=3, help="a time is the median of these (3)")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the race in")
+    parser.add_argument(
+        "--parts",
+        type=lambda names: names.split(","),
+        default=[],
+        help=f"of the race, with commas between: {', '.join(PARTS)} (all)",
+    )
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the race's inputs")
+    parser.add_argument("--prepare", action="store_true", help="only make the inputs to --keep")
     parser.add_argument("--baseline", type=Path, help="an earlier concord, for long_runs")
     parser.add_argument("--check-arguments", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := set(arguments.scenarios) - set(known):
         parser.error(f"there is no scenario {unknown.pop()}; choose from {', '.join(known)}")
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"the race has no part {unknown.pop()}; choose from {', '.join(PARTS)}")
+    if arguments.prepare and (not arguments.keep or arguments.scenarios != ["race"]):
+        parser.error("--prepare is for the race alone, and needs --keep")
     if arguments.rows < 100 or arguments.tables < 10 or arguments.repeat < 1:
         parser.error("--rows is at least 100, --tables 10 and --repeat 1")
     if arguments.check_arguments:
@@ -37,6 +50,9 @@ def main() -> int:
         binary = Path(os.environ["CONCORD_BIN"])
         sizes = arguments.rows, arguments.tables, arguments.repeat
         bench = Bench(binary, *sizes, cleanup, arguments.chart, arguments.baseline)
+        bench.parts = arguments.parts
+        bench.keep = arguments.keep
+        bench.prepares = arguments.prepare
         for name in arguments.scenarios or known:
             importlib.import_module(name).run(bench)
     if bench.missed:

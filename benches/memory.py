@@ -6,8 +6,6 @@ answer or be refused with SQLSTATE 53200. The largest cases need about 20 GB in 
 
 import json
 import os
-import re
-import socket
 import subprocess
 import tempfile
 import time
@@ -20,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import MB, Bench
+from processes import cluster, member, peak_bytes
 
 LIMIT = "--memory-limit=128M"
 PEAK_TARGET = 350 * MB
@@ -164,21 +163,11 @@ def differing_rows_on_an_executor(bench: Bench, rows: int) -> Outcome:
         for value in (0, 1)
     )
     check = f"SELECT changed FROM reconcile_content('{source}', '{target}', key => 'id')"
-    scheduler = f"127.0.0.1:{free_port()}"
-    ports = ["--listen=127.0.0.1:0", "--task-port=0"]
-    with tempfile.TemporaryDirectory() as folder:
-        with (
-            member(bench, folder, ["scheduler", f"--listen={scheduler}"], "listening"),
-            member(
-                bench, folder, ["executor", f"--cluster={scheduler}", *ports], "joined the cluster"
-            ) as (executor, _),
-        ):
-            command = [str(bench.binary), "sql", LIMIT, f"--cluster={scheduler}", "--format=csv"]
-            done = subprocess.run(
-                [*command, "-c", check], capture_output=True, text=True, env=in_folder(folder)
-            )
-            answer = (done.stdout.splitlines() or [done.stderr])[-1]
-            return Outcome(answer, str(rows), peak_bytes(executor))
+    with cluster(bench, [min(os.sched_getaffinity(0))], LIMIT) as running:
+        command = [str(bench.binary), "sql", LIMIT, *running.flags, "--format=csv", "-c", check]
+        done = subprocess.run(command, capture_output=True, text=True)
+        answer = (done.stdout.splitlines() or [done.stderr])[-1]
+        return Outcome(answer, str(rows), peak_bytes(running.executors[0]))
 
 
 def statement(bench: Bench, sql: str, expected: str, init: str = "") -> Outcome:
@@ -221,43 +210,6 @@ def serve(bench: Bench, init: str = "") -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "init.sql").write_text(init)
         ports = [f"--{name}=127.0.0.1:0" for name in ("pg", "flight", "http")]
-        words = ["serve", f"--state={folder}/store.db", f"--init={folder}/init.sql", *ports]
+        words = ["serve", f"--state={folder}/store.db", f"--init={folder}/init.sql", LIMIT, *ports]
         with member(bench, folder, words, "ready") as (process, ready):
             yield Server(process, ready["http"], Path(folder, "store.db"))
-
-
-@contextmanager
-def member(
-    bench: Bench, folder: str, words: list[str], ready: str
-) -> Iterator[tuple[subprocess.Popen[str], dict[str, Any]]]:
-    """Runs concord until its log has the message `ready`, and gives the process and that event."""
-    log = Path(folder, f"{words[0]}.log")
-    command = [str(bench.binary), *words, LIMIT, "--log-format=json"]
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(command, stderr=errors, text=True, env=in_folder(folder)) as process,
-    ):
-        try:
-            while not (found := re.search(f'.*"message":"{ready}".*\n', log.read_text())):
-                if process.poll() is not None:
-                    raise SystemExit(f"concord {words[0]} did not start:\n{log.read_text()}")
-                time.sleep(0.05)
-            yield process, json.loads(found[0])
-        finally:
-            process.terminate()
-
-
-def in_folder(folder: str) -> dict[str, str]:
-    """An environment in which the cluster's secret is made in `folder`."""
-    return os.environ | {"XDG_DATA_HOME": folder}
-
-
-def peak_bytes(process: subprocess.Popen[str]) -> int:
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-    assert peak
-    return int(peak[1]) * 1024
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])

@@ -31,8 +31,8 @@ def counts(measured: Measured) -> Counts:
     return report["missing"], report["extra"], report["changed"]
 
 
-def copy(source: Database, table: str, target: Database, key_type: str = "bigint") -> int:
-    """Copies a table from PostgreSQL to MariaDB, and gives its size as text."""
+def copy(source: Database, table: str, target: Database, key_type: str = "bigint") -> None:
+    """Copies a table from PostgreSQL to MariaDB."""
     columns = COLUMNS.replace("paid", "paid::int")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows")
@@ -42,11 +42,17 @@ def copy(source: Database, table: str, target: Database, key_type: str = "bigint
             f"LOAD DATA LOCAL INFILE '{path}' INTO TABLE {table} CHARACTER SET utf8mb4;"
             f"ANALYZE TABLE {table}"
         )
-        return path.stat().st_size
 
 
-def with_text_key(database: Database, table: str) -> str:
-    """Makes a copy of a table whose key is 32 hexadecimal digits, and gives its name."""
+def text_bytes(database: Database, table: str) -> int:
+    """The size of a table as `COPY` writes it, judged by a sample of its rows."""
+    line = f"octet_length(concat_ws(' ', {COLUMNS})) + 1"
+    mean = f"SELECT avg({line}) FROM (TABLE {table} LIMIT 10000) sample"
+    return int(database.sql(f"SELECT (count(*) * ({mean}))::bigint FROM {table}"))
+
+
+def with_text_key(database: Database, table: str) -> None:
+    """Makes TABLE_text, a copy of a table whose key is 32 hexadecimal digits."""
     columns = COLUMNS.replace("id", "md5(id::text)", 1)
     database.sql(
         f"CREATE TABLE {table}_text (LIKE {table});"
@@ -54,7 +60,6 @@ def with_text_key(database: Database, table: str) -> str:
         f"INSERT INTO {table}_text SELECT {columns} FROM {table};"
         f"ALTER TABLE {table}_text ADD PRIMARY KEY (id); VACUUM (FREEZE, ANALYZE) {table}_text"
     )
-    return f"{table}_text"
 
 
 def hash_floor(source: Database, target: Database) -> Measured:
