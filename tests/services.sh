@@ -174,6 +174,9 @@ provide() { printf 'export %s=%q\n' "$1" "$2" >>"$scratch/env"; }
 
 new_password() { echo "pw$(openssl rand -hex 10)"; }
 
+# Writes the file `password`, for initdb's --pwfile.
+write_postgres_password() { (umask 077 && python3 "$root/tests/services/scram_verifier.py" <<<"$1" >password); }
+
 # Writes ca.pem, and server.pem with server.key. The certificate names 127.0.0.1 and not
 # localhost, so that a test can reach the server under a name that does not match.
 make_certificates() {

@@ -16,7 +16,7 @@ start_service() {
   local bin port password
   bin=$(postgres_programs) port=$(free_port) password=$(new_password)
   make_certificates
-  (umask 077 && echo "$password" >password)
+  write_postgres_password "$password"
   drop_privileges
   "${unprivileged[@]}" "$bin/initdb" -D data -U postgres --pwfile=password -A scram-sha-256 \
     -E UTF8 --locale=C.UTF-8 --no-sync

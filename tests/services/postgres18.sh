@@ -8,7 +8,7 @@ install_service() {
 start_service() {
   local bin=$cache/postgres18/bin port name password
   password=$(new_password)
-  (umask 077 && echo "$password" >password)
+  write_postgres_password "$password"
   drop_privileges
   "${unprivileged[@]}" "$bin/initdb" -D POSTGRES18 -U postgres --pwfile=password -A scram-sha-256 \
     -E UTF8 --locale=C.UTF-8 --no-sync

@@ -70,7 +70,7 @@ start_service() {
   local password
   password=$(new_password)
   make_certificates
-  (umask 077 && echo "$password" >password)
+  write_postgres_password "$password"
   (umask 077 && cat >init.sql) <<SQL
 SET sql_log_bin = 0;
 CREATE USER concord@'127.0.0.1' IDENTIFIED BY '$password';
