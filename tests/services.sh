@@ -17,20 +17,14 @@ die() { say "error: $*"; exit 2; }
 
 [ -O "$cache" ] || die "$cache belongs to another user; set CONCORD_TEST_CACHE"
 
-# start_services [NAME...]: starts the services, or all of them, and exports what they provide.
-# They stop when the shell exits. The exports are also in "$scratch/env".
-start_services() {
-  local names=("$@") wanted=() starts=() name file index
+# install_services [NAME...]: installs the services, or all of them, and lists in the array `wanted`
+# those that the environment does not replace.
+install_services() {
+  local names=("$@") name file
+  wanted=()
   if [ $# = 0 ]; then
     for file in "$root"/tests/services/*.sh; do names+=("$(basename "$file" .sh)"); done
   fi
-  scratch=$(mktemp -d "${TMPDIR:-/tmp}/concord-test.XXXXXX")
-  chmod 755 "$scratch"
-  (umask 077 && touch "$scratch/env" "$scratch/pids" "$scratch/ports")
-  trap stop_services EXIT
-  trap 'exit 130' INT
-  trap 'exit 143' TERM HUP
-
   for name in "${names[@]}"; do
     [ -f "$root/tests/services/$name.sh" ] || die "there is no service \"$name\" in tests/services"
     if (load_service "$name" && [ -n "$replaced_by" ] && [ -n "${!replaced_by:-}" ]); then
@@ -42,6 +36,20 @@ start_services() {
   for name in "${wanted[@]}"; do
     (flock 8; load_service "$name"; install_service 8>&-) 8>"$cache/$name.lock"
   done
+}
+
+# start_services [NAME...]: starts the services, or all of them, and exports what they provide.
+# They stop when the shell exits. The exports are also in "$scratch/env".
+start_services() {
+  local wanted=() starts=() name index
+  install_services "$@"
+  scratch=$(mktemp -d "${TMPDIR:-/tmp}/concord-test.XXXXXX")
+  chmod 755 "$scratch"
+  (umask 077 && touch "$scratch/env" "$scratch/pids" "$scratch/ports")
+  trap stop_services EXIT
+  trap 'exit 130' INT
+  trap 'exit 143' TERM HUP
+
   for name in "${wanted[@]}"; do
     mkdir "$scratch/$name"
     (load_service "$name"; cd "$dir" || exit; start_service) >"$scratch/$name.log" 2>&1 &
@@ -57,9 +65,9 @@ start_services() {
   . "$scratch/env"
 }
 
-# shellcheck disable=SC2317  # the two defaults are called by start_services
+# shellcheck disable=SC2317  # the two defaults are called by install_services and start_services
 load_service() {
-  dir=$scratch/$1
+  dir=${scratch:-}/$1
   replaced_by=
   install_service() { :; }
   start_service() { :; }
