@@ -17,6 +17,8 @@ pub struct TableInfo {
     /// Only indexes over plain columns and all the rows.
     pub indexes: Vec<Index>,
     pub estimated_rows: Option<u64>,
+    /// The first column of a large table's primary key, if the rows lie on disk in about its order.
+    pub stored_in_order_of: Option<String>,
     /// A snapshot does not cover it, as with MyISAM or a foreign table.
     pub outside_snapshots: bool,
     /// Its rows are also another table's. A schema's description has it only if that one is elsewhere.
@@ -61,6 +63,7 @@ impl TableInfo {
             columns: Vec::new(),
             indexes: Vec::new(),
             estimated_rows: None,
+            stored_in_order_of: None,
             outside_snapshots: false,
             is_partition: false,
             is_summary: false,

@@ -1,6 +1,7 @@
 //! What every SQL engine must be able to say.
 
 use std::fmt::{Debug, Write};
+use std::ops::RangeInclusive;
 
 use concord_canon::calendar::DAY;
 use concord_canon::{ColumnType, Kind, Value};
@@ -48,6 +49,16 @@ pub trait Dialect: Debug + Send + Sync {
     /// An aggregate over a table's rows that is 1 if a transaction from `horizon` on may have written
     /// any of them, and else 0.
     fn written_since(&self, _horizon: u64) -> Option<String> {
+        None
+    }
+
+    /// A `FROM` clause that runs a derived table once for each number, which that calls `name.name`.
+    fn for_each_number(
+        &self,
+        _name: &str,
+        _numbers: RangeInclusive<i32>,
+        _derived: &str,
+    ) -> Option<String> {
         None
     }
 

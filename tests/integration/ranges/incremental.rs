@@ -5,7 +5,7 @@ use rand::prelude::*;
 use tempfile::TempDir;
 
 use crate::reconcile::orders;
-use crate::support::{Concord, Database, Kind, Row, assert_contains, eventually, literal};
+use crate::support::{Concord, Database, Kind, Proxy, Row, assert_contains, eventually, literal};
 
 const PLAIN: &str = "CREATE TABLE t (id int PRIMARY KEY, v text);
     INSERT INTO t SELECT n, 'v' || n FROM generate_series(1, 600) n; ANALYZE t";
@@ -87,6 +87,41 @@ async fn only_the_buckets_that_were_written_are_hashed() {
     let listed = "SELECT row_key FROM reconcile_diff('a.t', 'b.t', incremental => true)";
     let keys = [-5, 10, 300, 450, 620].map(|id| format!("{{\"id\":{id}}}"));
     assert_eq!(twins.concord.lines(listed).await, keys);
+}
+
+/// The statistics are set to those of a large table. Keys at both ends of the type lie beyond the
+/// buckets, and the table in no order is read with `GROUP BY`.
+#[tokio::test]
+async fn a_large_table_in_key_order_is_read_with_a_seek_for_each_bucket() {
+    for (order, seeks) in [("n", true), ("md5(n::text)", false)] {
+        let twins = Twins::with(&format!(
+            "CREATE TABLE t (id bigint PRIMARY KEY, v text) WITH (autovacuum_enabled = false);
+             INSERT INTO t SELECT 3 * n, 'v' || n FROM generate_series(-300, 299) n ORDER BY {order};
+             ANALYZE t; UPDATE pg_class SET reltuples = 1e9 WHERE relname = 't'"
+        ))
+        .await;
+        let [source, target] = &twins.databases;
+        let proxy = Proxy::plain(source).await;
+        twins.concord.lines("DROP SOURCE a").await;
+        twins.concord.add_url("a", &proxy.url, "").await;
+        twins.settle().await;
+        let options = ", buckets => 100, range_rows => 300000000";
+        assert_eq!(twins.check(options, "at first").await.int("source_rows"), 600);
+        let sent = proxy.sent_text();
+        assert_eq!(sent.contains("LATERAL (SELECT COUNT(*)"), seeks);
+        assert_eq!(sent.contains("GROUP BY 1"), !seeks);
+
+        source.execute("UPDATE t SET v = 'new' WHERE id IN (-900, 0, 897)").await;
+        target
+            .execute(
+                "DELETE FROM t WHERE id = 300; INSERT INTO t
+                 VALUES (-9223372036854775808, 'least'), (9223372036854775807, 'greatest')",
+            )
+            .await;
+        let row = twins.check(options, "after the changes").await;
+        assert_eq!((row.counts(), row.int("target_rows")), ((1, 2, 3), 601));
+        assert!(passed_over(&row) > 400, "{row:?}");
+    }
 }
 
 /// Each change leaves the count of rows and their `xmin` as they were.

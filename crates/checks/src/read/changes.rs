@@ -15,7 +15,7 @@ use super::conditions::{bucket_number, statements};
 use super::placement::Place;
 use super::{
     BucketId, Buckets, HashColumns, KeyRange, OpenSides, Reach, Rows, Scheme, Total, Totals,
-    position,
+    position, seeks,
 };
 use crate::bind::{Comparison, Fields};
 use crate::side::{Part, PinnedPart, cells_of};
@@ -137,13 +137,18 @@ async fn count_writes(
     let part = &table.part;
     let query = || {
         let rows = table.query(Reach::Window)?;
-        let mut figures = vec![Abilities::new(&*rows.dialect, false).count_rows()];
+        let mut figures = Vec::new();
         if let Some(horizon) = horizon {
             let written = rows.dialect.written_since(horizon)?;
             figures.push(Output::computed(written, Kind::BIGINT, Disclosure::Summary));
         }
+        let fields = &comparison.fields;
+        if let Some(query) = seeks::by_bucket(table, fields, scheme, range, figures.clone()) {
+            return Some(query);
+        }
+        figures.insert(0, Abilities::new(&*rows.dialect, false).count_rows());
         let bucket = bucket_column(comparison, scheme, part, place)?;
-        let in_range = statements(&Rows::Range(range), scheme, &comparison.fields, part, None);
+        let in_range = statements(&Rows::Range(range), scheme, fields, part, None);
         Some(rows.aggregating(vec![bucket], figures).filtered(in_range.concat()))
     };
     let query =

@@ -26,6 +26,7 @@ mod placement;
 mod proof;
 mod pushdown;
 mod scheme;
+mod seeks;
 mod selection;
 mod statistic;
 mod streaming;

@@ -13,6 +13,9 @@ use crate::{Column, Connection, TableEntry, TableInfo};
 const RELATIONS: &str = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace";
 const IS_TABLE_OR_VIEW: &str = "c.relkind IN ('r', 'p', 'v', 'm', 'f')";
 
+/// A smaller table is soon read, whatever the order of its rows.
+const MIN_ROWS_TO_ASK_ORDER: u64 = 200_000;
+
 /// For `a.atttypid` and `a.atttypmod`: the name, modifier, kind and spelling of the type beneath
 /// any domains, whether it may name a large object, and an enum's labels. For an array, the first
 /// three are those of its elements, with `_` before the name.
@@ -113,7 +116,28 @@ pub async fn describe(
             table.add_index_column(&index, &column, unique == "true", primary == "true");
         }
     }
+    if tables.values().any(|table| table.estimated_rows >= Some(MIN_ROWS_TO_ASK_ORDER)) {
+        for [table, column] in records(session.query(&in_key_order(&chosen))).await? {
+            if let Some(table) = tables.get_mut(&table) {
+                table.stored_in_order_of = Some(column);
+            }
+        }
+    }
     Ok(tables.into_values().collect())
+}
+
+/// A query for the large tables that are stored in the order of their primary key, each with that
+/// key's first column. `pg_stats` has no rows for a table under row-level security.
+fn in_key_order(chosen: &str) -> String {
+    format!(
+        "SELECT c.relname::text, a.attname::text
+         FROM {RELATIONS} JOIN pg_index i ON i.indrelid = c.oid AND i.indisprimary AND i.indisvalid
+         JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
+         WHERE {chosen} AND c.relkind = 'r' AND NOT c.relhassubclass
+           AND c.reltuples >= {MIN_ROWS_TO_ASK_ORDER}
+           AND (SELECT min(abs(s.correlation)) FROM pg_stats s WHERE s.schemaname = n.nspname
+                AND s.tablename = c.relname AND s.attname = a.attname) > 0.9"
+    )
 }
 
 pub async fn describe_columns(

@@ -168,6 +168,16 @@ impl Dialect for Postgres {
         Some(format!("(min(age(xmin)::oid) <= age('{horizon}'::xid)::oid)::int::int8"))
     }
 
+    fn for_each_number(
+        &self,
+        name: &str,
+        numbers: std::ops::RangeInclusive<i32>,
+        derived: &str,
+    ) -> Option<String> {
+        let (first, last) = numbers.into_inner();
+        Some(format!("generate_series({first}::int8, {last}) {name}({name}), LATERAL {derived}"))
+    }
+
     fn operand(&self, column: &str, ty: &ColumnType) -> String {
         if let Some(reading) = LargeObjectAs::from_type(ty) {
             return reading.operand(column);

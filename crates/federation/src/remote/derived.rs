@@ -1,5 +1,7 @@
 //! A query inside another: as a table in its `FROM`, or as a subquery in its expressions.
 
+use std::ops::RangeInclusive;
+
 use super::{Output, RemoteQuery};
 
 impl RemoteQuery {
@@ -22,6 +24,14 @@ impl RemoteQuery {
         };
         let outputs = self.outputs.iter().enumerate().map(renamed).collect();
         Self { outputs, ..Self::of_columns(&self.source, self.dialect.clone(), from, &[]) }
+    }
+
+    /// The rows that it gives for each of some numbers, which its conditions call `name.name`.
+    /// `None` where the engine cannot say that.
+    pub fn for_each_number(&self, name: &str, numbers: RangeInclusive<i32>) -> Option<Self> {
+        let derived = self.derived("concord_each");
+        let from = self.dialect.for_each_number(name, numbers, &derived.from)?;
+        Some(Self { from, base: self.base.clone(), ..derived })
     }
 
     /// Its one value, for a query that has at most one row.
