@@ -2,6 +2,8 @@
 
 type Status = "queued" | "running" | "pass" | "fail" | "error" | "skipped";
 type Child = Node | string | number | null | undefined | false | Child[];
+/** What a component draws. */
+type View = import("preact").ComponentChildren;
 type OptionValue = string | number | boolean | string[];
 type Options = Record<string, OptionValue | undefined>;
 /** A row of plain SQL: each value is text. */
@@ -140,8 +142,22 @@ interface Visit {
   signal: AbortSignal;
 }
 
+/** What the component of a page is given. `path` is the steps of the address after the console's home. */
+interface PageProps {
+  path: string[];
+  caller: Caller;
+}
+
+/** A link in the bar, and the page of the addresses whose first step is one of `paths`. */
+interface Route {
+  title: string;
+  paths: string[];
+  page?: (props: PageProps) => View;
+  isForAdmins?: boolean;
+}
+
 interface TableColumn<Item> {
-  title: Child;
-  cell: (item: Item) => Child;
+  title: View;
+  cell: (item: Item) => View;
   class?: string;
 }

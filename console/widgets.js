@@ -101,8 +101,11 @@ export function overviewTiles(overview) {
  */
 export function table(label, wanted, items) {
   const columns = wanted.filter((column) => column !== false);
-  const titles = columns.map((column) => h("th", { scope: "col", class: column.class }, column.title));
-  const cells = (/** @type {Item} */ item) => columns.map((each) => h("td", { class: each.class }, each.cell(item)));
+  const titles = columns.map((column) =>
+    h("th", { scope: "col", class: column.class }, /** @type {Child} */ (column.title)),
+  );
+  const cells = (/** @type {Item} */ item) =>
+    columns.map((each) => h("td", { class: each.class }, /** @type {Child} */ (each.cell(item))));
   const rows = items.map((item) => h("tr", null, cells(item)));
   const whole = h("table", { "aria-label": label }, h("thead", null, h("tr", null, titles)), h("tbody", null, rows));
   return h("div", { class: "scroll", tabindex: 0 }, whole);

@@ -60,7 +60,7 @@ async fn without_users_only_this_machine_and_this_site_are_served() {
         let link = api.to(Method::GET, &format!("/data-quality/reconciliation{tab}"));
         let page = api.send(link.header("sec-fetch-site", "cross-site")).await.with_status(200);
         assert_contains(page.header("content-security-policy"), &["frame-ancestors 'none'"]);
-        assert_contains(&page.text, &["/console/app.js"]);
+        assert_contains(&page.text, &["/console/shell/main.js"]);
     }
 }
 

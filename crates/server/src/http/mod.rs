@@ -5,6 +5,7 @@
 //! 3. `model` reads the run back from the history. So a reply, a later look at the same run and the
 //!    page of `concord diff --format html` cannot disagree.
 
+mod assets;
 mod browse;
 mod console;
 mod csv;

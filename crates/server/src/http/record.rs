@@ -44,11 +44,11 @@ impl AuditRecord {
     /// The record as a page of its own.
     pub fn to_page(&self) -> String {
         format!(
-            include_str!("../../../../console/record.html"),
+            include_str!("../../../../console/report/record.html"),
             status = self.status.name(),
             style = concat!(
-                include_str!("../../../../console/base.css"),
-                include_str!("../../../../console/record.css")
+                include_str!("../../../../console/ui/base.css"),
+                include_str!("../../../../console/report/record.css")
             ),
             record = self.to_section(),
         )

@@ -1,7 +1,7 @@
 // The page of `concord diff --format html`: one result, from the data that the page holds, above its record.
 
-import { fill, h } from "./dom.js";
-import { result } from "./result.js";
+import { fill, h } from "../dom.js";
+import { result } from "../result.js";
 
 /** @type {{run: Run, csv: string, version: string}} */
 const { run, csv, version } = JSON.parse(document.getElementById("data")?.textContent ?? "");
