@@ -46,7 +46,8 @@ interface Run extends RunSummary {
   schema: Row[];
   profile: Row[];
   findings: Finding[];
-  columns: { column_name: string; changed: number }[];
+  columns: { column_name: string; changed: number; expression?: string | null }[];
+  cutover?: { safe: boolean; position: string | null; summary: string } | null;
   bucket_map: BucketMap | null;
   identical: boolean;
   whole_rows: { position: number; values: (string | null)[] }[];
@@ -63,6 +64,8 @@ interface Finding {
   summary: string;
   example: string;
   hint: string | null;
+  segment?: string | null;
+  net_difference?: string | null;
 }
 
 interface BucketMap {
@@ -89,17 +92,33 @@ interface Difference {
   source_value: string | null;
   target_value: string | null;
   cause: string | null;
+  row_values: string | null;
   source_table?: string;
+  target_table?: string;
 }
 
-/** Which of the differing rows to show. */
-interface RowFilter {
-  table?: string;
-  kind?: string;
-  column?: string;
-  cause?: string;
-  text?: string;
-  span?: BucketSpan;
+/** Which of the differing rows to show. The empty text stands for any. */
+type RowFilter = {
+  table: string;
+  kind: string;
+  column: string;
+  cause: string;
+  text: string;
+  /** The first bucket of a span of the map. */
+  bucket: string;
+};
+
+/** What a result can do besides being read. The offline report has less of it than the console. */
+interface ResultControls {
+  filter: RowFilter;
+  onFilter: (changes: Partial<RowFilter>) => void;
+  /** The buttons under the verdict. */
+  actions?: View;
+  download: View;
+  /** The address of the result for one pair of tables. */
+  tableAddress?: (source: string, target: string, filter?: Partial<RowFilter>) => string;
+  applyHint?: (finding: Finding) => void;
+  signOff?: (differences: Difference[]) => void;
 }
 
 interface Table {
@@ -127,11 +146,15 @@ interface OptionSchema {
   "x-modes"?: string[];
 }
 
-/** What the forms hold. It lasts from tab to tab. */
+type OptionSchemas = Record<string, OptionSchema>;
+
+/** What the form holds. */
 interface Draft {
   source: string;
   target: string;
   options: Options;
+  /** It came in a link, and the user has yet to look at it. */
+  isFromLink?: boolean;
 }
 
 /** What a page is given. `signal` aborts when the user leaves it. */
@@ -154,6 +177,8 @@ interface Route {
   paths: string[];
   page?: (props: PageProps) => View;
   isForAdmins?: boolean;
+  /** It has no link, and the link with this path stands for it. */
+  under?: string;
 }
 
 interface TableColumn<Item> {

@@ -21,7 +21,7 @@ function Console() {
   }, []);
 
   const caller = session.isLoading ? undefined : session.value;
-  const path = location.pathname.slice(HOME.length).split("/").filter(Boolean).map(decodeURIComponent);
+  const path = location.pathname.slice(HOME.length).split("/").filter(Boolean).map(decoded);
   if (path.length === 0) path.push(ROUTES[0].paths[0]);
   const route = ROUTES.find(({ paths }) => paths.includes(path[0]));
   let page = html`<${Loaded} load=${{ ...session, value: undefined }} />`;
@@ -68,9 +68,12 @@ function Bar({ caller, current, onLogout }) {
     history.replaceState(null, "", location.pathname);
     onLogout();
   });
-  const offered = ROUTES.filter((route) => route.page && (caller?.role === "admin" || !route.isForAdmins));
-  const link = (/** @type {Route} */ route) =>
-    html`<a href="${HOME}/${route.paths[0]}" aria-current=${route === current ? "page" : undefined}>${route.title}</a>`;
+  const offered = ROUTES.filter(
+    (route) => route.page && !route.under && (caller?.role === "admin" || !route.isForAdmins),
+  );
+  const currentPath = current?.under ?? current?.paths[0];
+  const link = (/** @type {Route} */ { title, paths: [path] }) =>
+    html`<a href="${HOME}/${path}" aria-current=${path === currentPath ? "page" : undefined}>${title}</a>`;
   const account = html`
     <span>${caller?.user} (${caller?.role})</span>
     <${Button} class="small" onClick=${logOut.run}>Log out<//>
@@ -84,6 +87,15 @@ function Bar({ caller, current, onLogout }) {
     <div class="account">${caller?.logins && caller.user && account}</div>
     <${Problem} error=${logOut.error} />
   </header>`;
+}
+
+/** @param {string} step A step of the address, which may have been typed wrongly. */
+function decoded(step) {
+  try {
+    return decodeURIComponent(step);
+  } catch {
+    return step;
+  }
 }
 
 /** @param {MouseEvent} event */

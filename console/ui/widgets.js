@@ -75,9 +75,9 @@ export function Properties({ facts }) {
 
 /**
  * Text to read and to copy.
- * @param {{label: string, code: string}} props
+ * @param {{label: string, code: string, children?: View}} props The children are shown in place of the plain text.
  */
-export function Code({ label, code }) {
+export function Code({ label, code, children }) {
   const text = useRef(/** @type {HTMLElement | null} */ (null));
   const [outcome, setOutcome] = useState("");
   useEffect(() => {
@@ -100,7 +100,7 @@ export function Code({ label, code }) {
       ${label}
       <${Button} class="small" aria-label="Copy: ${label}" onClick=${copy}>${outcome || "Copy"}<//>
     </figcaption>
-    <pre tabindex="0" ref=${text}>${code}</pre>
+    <pre tabindex="0" ref=${text}>${children ?? code}</pre>
   </figure>`;
 }
 

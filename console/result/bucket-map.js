@@ -1,50 +1,54 @@
 // The buckets as a grid in key order: drift in one key range is a streak, and scattered drift is specks.
 
-import { fill, h } from "./dom.js";
-import { count, counted } from "./format.js";
-import { card, symbolOf } from "./widgets.js";
+import { count, counted } from "../ui/format.js";
+import { symbolFor } from "../ui/states.js";
+import { html, useMemo, useState } from "../ui/view.js";
+import { Card } from "../ui/widgets.js";
 
 const KINDS = /** @type {const} */ (["missing", "extra", "changed"]);
 const LINE_SPANS = 64;
 /** Drift is said to sit in a range that holds this share of it, if the range is narrow. */
-const MOST_OF_THE_DRIFT = 0.9;
+const CONCENTRATED_SHARE = 0.9;
 const NARROW_SHARE = 0.1;
 
-/**
- * @param {BucketMap} map
- * @param {((filter: RowFilter) => void) | null} showRows
- */
-export function bucketMap({ range_column: column, spans }, showRows) {
-  const readout = h("p", { class: "readout", role: "status" }, "Point at a square, or use the arrow keys.");
-  const squares = spans.map((span) => {
-    const [kind] = KINDS.filter((each) => span[each] > 0).sort((a, b) => span[b] - span[a]);
-    const state = kind ?? (span.source_rows + span.target_rows > 0 ? "clean" : "vacant");
-    const label = describe(span, column);
-    const tell = () => fill(readout, label);
-    const onclick = () => kind && column !== null && span.first_bucket >= 0 && showRows?.({ span });
-    const attributes = { type: "button", class: `swatch ${state}`, tabindex: -1, "aria-label": label };
-    return h("button", { ...attributes, onclick, onfocus: tell, onpointerenter: tell }, kind && symbolOf(kind));
-  });
-  squares[Math.max(0, spans.findIndex(drift))]?.setAttribute("tabindex", "0");
-
-  const lines = [];
-  for (let start = 0; start < spans.length; start += LINE_SPANS) {
-    const from = column === null ? `#${count(spans[start].first_bucket)}` : (spans[start].key_from ?? "");
-    const axis = h("span", { class: "axis", "aria-hidden": "true" }, start === 0 && column !== null ? "lowest" : from);
-    lines.push(axis, h("div", null, squares.slice(start, start + LINE_SPANS)));
-  }
-  const onkeydown = (/** @type {KeyboardEvent} */ event) => move(squares, event);
-  const grid = h("div", { class: "buckets", role: "group", "aria-label": "Buckets", onkeydown }, lines);
+/** @param {{map: BucketMap, showRows: import("./findings.js").ShowRows}} props */
+export function BucketMap({ map: { range_column: column, spans }, showRows }) {
+  const [pointedAt, pointAt] = useState(/** @type {BucketSpan | null} */ (null));
+  // Pointing at a square redraws only the line that describes it.
+  const lines = useMemo(() => {
+    const entry = spans.find(drift) ?? spans[0];
+    const square = (/** @type {BucketSpan} */ span) => {
+      const [kind] = KINDS.filter((each) => span[each] > 0).sort((a, b) => span[b] - span[a]);
+      const state = kind ?? (span.source_rows + span.target_rows > 0 ? "clean" : "vacant");
+      const leadsToRows = kind && column !== null && span.first_bucket >= 0;
+      return html`<button type="button" class="swatch ${state}" tabindex=${span === entry ? 0 : -1}
+        aria-label=${describe(span, column)} onFocus=${() => pointAt(span)} onPointerEnter=${() => pointAt(span)}
+        onClick=${() => leadsToRows && showRows?.({ bucket: String(span.first_bucket) })}>
+        ${kind && symbolFor(kind)}
+      </button>`;
+    };
+    const starts = spans.map((_, at) => at).filter((at) => at % LINE_SPANS === 0);
+    return starts.map((start) => {
+      const from = column === null ? `#${count(spans[start].first_bucket)}` : (spans[start].key_from ?? "");
+      return html`
+        <span class="axis" aria-hidden="true">${start === 0 && column !== null ? "lowest" : from}</span>
+        <div>${spans.slice(start, start + LINE_SPANS).map(square)}</div>
+      `;
+    });
+  }, [spans]);
   const entry = (/** @type {string} */ state, /** @type {string} */ label, symbol = "") =>
-    h("li", null, h("span", { class: `swatch ${state}`, "aria-hidden": "true" }, symbol), label);
-  const legend = h(
-    "ul",
-    { class: "legend" },
-    entry("clean", "Identical"),
-    KINDS.map((kind) => entry(kind, `Mostly ${kind}`, symbolOf(kind))),
-    spans.some((span) => span.source_rows + span.target_rows === 0) && entry("vacant", "No rows"),
-  );
-  return card("Where the differences are", { hint: spread(spans, column), actions: legend }, grid, readout);
+    html`<li><span class="swatch ${state}" aria-hidden="true">${symbol}</span>${label}</li>`;
+  const legend = html`<ul class="legend">
+    ${entry("clean", "Identical")}
+    ${KINDS.map((kind) => entry(kind, `Mostly ${kind}`, symbolFor(kind)))}
+    ${spans.some((span) => span.source_rows + span.target_rows === 0) && entry("vacant", "No rows")}
+  </ul>`;
+  return html`<${Card} title="Where the differences are" hint=${spread(spans, column)} actions=${legend}>
+    <div class="buckets" role="group" aria-label="Buckets" onKeyDown=${move}>${lines}</div>
+    <p class="readout" role="status">
+      ${pointedAt ? describe(pointedAt, column) : "Point at a square, or use the arrow keys."}
+    </p>
+  <//>`;
 }
 
 /** @param {BucketSpan} span */
@@ -52,11 +56,9 @@ function drift(span) {
   return span.missing + span.extra + span.changed;
 }
 
-/**
- * @param {HTMLElement[]} squares
- * @param {KeyboardEvent} event
- */
-function move(squares, event) {
+/** @param {KeyboardEvent & {currentTarget: HTMLElement}} event */
+function move(event) {
+  const squares = [...event.currentTarget.querySelectorAll("button")];
   /** @type {Record<string, number>} */
   const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -LINE_SPANS, ArrowDown: LINE_SPANS };
   const at = squares.findIndex((square) => square === event.target);
@@ -103,8 +105,8 @@ function spread(all, column) {
   let best = null;
   for (let [first, last, held] = [0, 0, 0]; last < spans.length; last++) {
     held += drift(spans[last]);
-    while (first < last && held - drift(spans[first]) >= total * MOST_OF_THE_DRIFT) held -= drift(spans[first++]);
-    if (held >= total * MOST_OF_THE_DRIFT && (!best || last - first < best.last - best.first)) best = { first, last };
+    while (first < last && held - drift(spans[first]) >= total * CONCENTRATED_SHARE) held -= drift(spans[first++]);
+    if (held >= total * CONCENTRATED_SHARE && (!best || last - first < best.last - best.first)) best = { first, last };
   }
   if (!best || best.last - best.first > spans.length * NARROW_SHARE) {
     return `The differences are scattered over the values of ${column}.`;

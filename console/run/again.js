@@ -1,0 +1,62 @@
+// The request that repeats a run, with a finding's hint or an accept list added.
+
+import { startRun } from "../client/api.js";
+import { itemsOf, namesOf } from "../client/sql.js";
+import { splitItem } from "../compare/draft.js";
+import { routeFor } from "../compare/modes.js";
+import { only, optionSchemas, takes } from "../compare/options.js";
+import { callsOf } from "../result/scope.js";
+
+/** An option as it is written in a call: `name => 3`, `name => 'a'` or `name => ['a', 'b']`. */
+const ARGUMENT = /(\w+) => (\[(?:'(?:[^']|'')*'(?:, )?)*\]|'(?:[^']|'')*'|[\w.]+)/g;
+const LITERAL = /'((?:[^']|'')*)'/g;
+
+/**
+ * Runs once more with some options changed. A monitor stays as it is: its check of one table is run by itself.
+ * @param {Run} run
+ * @param {string | undefined} sourceTable The table that the change is about.
+ * @param {(inForce: Options) => Options} change
+ */
+export async function runAgain(run, sourceTable, change) {
+  const results = run.results.filter((row) => !sourceTable || row.source_table === sourceTable);
+  const result = results.find((row) => row.check_name === "content") ?? results[0];
+  const [inForce = {}] = callsOf(result);
+  if (run.request) {
+    // The options of a call replace those of its pair, so a change must start from both.
+    const changes = change(run.request.pair ? inForce : run.request);
+    return startRun(routeFor(run.mode), { ...run.request, ...changes });
+  }
+  const schemas = await optionSchemas();
+  const options = only(inForce, (name) => takes(schemas, "row-level", name));
+  const sides = { source_fqn: String(result.source_table), target_fqn: String(result.target_table) };
+  return startRun("row-level", { ...sides, ...options, ...change(options) });
+}
+
+/**
+ * The options that a hint sets, joined with what those options hold already.
+ * @param {string} hint
+ * @param {Options} inForce
+ * @param {OptionSchemas} schemas
+ * @returns {Options}
+ */
+export function hinted(hint, inForce, schemas) {
+  const entries = [...hint.matchAll(ARGUMENT)].map(([, name, written]) => {
+    const texts = [...written.matchAll(LITERAL)].map(([, text]) => text.replaceAll("''", "'"));
+    if (!written.startsWith("[")) return [name, texts[0] ?? written];
+    const held = schemas[name]?.type.includes("object") ? itemsOf(inForce[name]) : namesOf(inForce[name]);
+    const subjects = texts.map((item) => subjectOf(name, item));
+    const kept = held.filter((item) => item !== "false" && !subjects.includes(subjectOf(name, item)));
+    return [name, [...kept, ...texts]];
+  });
+  return Object.fromEntries(entries);
+}
+
+/**
+ * What an item of an option is about, such as `amount` in `amount = 0.01`. A later item on it replaces it.
+ * @param {string} option
+ * @param {string} item
+ */
+function subjectOf(option, item) {
+  const [left, , right] = splitItem(item) ?? [item, "", item];
+  return option === "mapping" ? right : left;
+}
