@@ -1,5 +1,7 @@
 //! What a check saw, beyond the columns of its result.
 
+use std::collections::BTreeMap;
+
 use crate::{BucketMap, Difference, Finding, WholeRow};
 
 /// What one check saw of one pair of tables. The statement's context says how much is kept.
@@ -28,6 +30,8 @@ pub struct Evidence {
     pub map: Option<BucketMap>,
     /// The names of the compared columns.
     pub columns: Vec<String>,
+    /// For each of `columns` that the source computes, its expression.
+    pub expressions: BTreeMap<String, String>,
     pub whole_rows: Vec<WholeRow>,
     pub watermark: Option<ProposedWatermark>,
     /// The names of each side's sources.

@@ -124,12 +124,16 @@ async fn finish_counting(content: &mut Content) -> Result<Evidence> {
     while let Some(difference) = content.diff.next().await? {
         let kept = &mut content.diff.kept;
         let position = kept.differences.len();
-        let described = run.keep_cells.then(|| findings.add(&fields, &difference));
-        kept.add(|| described.unwrap_or_else(|| difference.outline(&fields)).entries(&fields));
+        match run.keep_cells.then(|| findings.add(&fields, &difference)) {
+            Some(described) => kept.add_fairly(|| described.entries(&fields)),
+            None => kept.add(|| difference.outline(&fields).entries(&fields)),
+        }
         if run.keep_rows && kept.differences.len() > position {
             whole_rows.add(&fields, &difference, position);
         }
     }
+    let positions = content.diff.kept.trim();
+    whole_rows.rows.retain_mut(|row| positions[row.position].map(|at| row.position = at).is_some());
     let more_differences = content.diff.kept.has_more || content.diff.has_unlisted;
     let kept = std::mem::take(&mut content.diff.kept.differences);
     let findings = findings.finish(content);
@@ -140,6 +144,11 @@ async fn finish_counting(content: &mut Content) -> Result<Evidence> {
         Evidence { differences: kept, more_differences, findings, ..Evidence::default() };
     if run.keep_cells {
         evidence.columns = fields.names(&fields.positions());
+        let expression = |field: &Field| {
+            let source = &content.comparison.sides[SOURCE].column(field.columns[SOURCE]).name;
+            (*source != field.name).then(|| (field.name.clone(), source.clone()))
+        };
+        evidence.expressions = fields.iter().filter_map(expression).collect();
         evidence.map = Some(content.map());
         evidence.whole_rows = whole_rows.rows;
     }
