@@ -98,7 +98,7 @@ async fn the_overview_tells_what_was_left_out_and_set_aside() {
     assert_contains(
         &squeezed,
         &[
-            "2 of 3 tables are consistent",
+            "2 of 3 tables passed",
             "It is left out by ignore_tables.",
             "tables tolerated accepted source.payments → target.payments 1 2",
             &format!("source {} target {}", places[0], places[1]),

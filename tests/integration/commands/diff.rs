@@ -268,7 +268,13 @@ async fn two_databases_or_schemas_get_an_overview() {
     let report = diff(&urls, &[]).await.exits(1).stdout;
     assert_contains(
         &squeezed(&report),
-        &["2 of 4 tables are consistent", "4 2 2 0 0", "lonely", "3 changed"],
+        &[
+            "2 of 4 tables passed",
+            "total pass fail error skipped",
+            "4 2 2 0 0",
+            "lonely",
+            "3 changed",
+        ],
     );
     let schemas = [pg.url.as_str(), "public", &my.url, &my.name];
     assert_eq!(states(&diff_json(&schemas, &[], 1).await), [4, 2, 2, 0, 0]);

@@ -20,6 +20,7 @@ const MAX_CONSISTENT_NAMED: usize = 20;
 const NO_STRUCTURE: &str = "Structure was not compared: keys, indexes, constraints, defaults, \
     sequences and views. --cutover does that.";
 
+/// The name of each state's count in JSON.
 const STATES: [(&str, Status); 4] = [
     ("consistent", Status::Pass),
     ("inconsistent", Status::Fail),
@@ -75,9 +76,8 @@ impl<'a> Overview<'a> {
 
     pub fn render(&self, duration: Duration, room: Option<usize>) -> String {
         let consistent = self.in_state(Status::Pass).count();
-        let verb = if consistent == 1 { "is" } else { "are" };
         let (part, all) = (grouped(consistent as u64), counted(self.total(), "table"));
-        let headline = paint(BOLD, &format!("{part} of {all} {verb} consistent"));
+        let headline = paint(BOLD, &format!("{part} of {all} passed"));
         let mut text =
             format!("{}  {headline}  {}\n\n", status::badge(self.status), seconds(duration));
 
@@ -85,13 +85,13 @@ impl<'a> Overview<'a> {
         counts.extend(self.counts().map(|(_, status, count)| {
             paint(if count > 0 { status::style(status).bold() } else { DIM }, &grouped(count))
         }));
-        let titles = [">total", ">consistent", ">inconsistent", ">failed", ">unreconciled"];
+        let titles = [">total", ">pass", ">fail", ">error", ">skipped"];
         text += &grid(&titles, &[counts]);
 
         for (title, state) in [
-            ("Inconsistent", Status::Fail),
-            ("Failed: could not be checked", Status::Error),
-            ("Unreconciled: skipped", Status::Skipped),
+            ("Fail", Status::Fail),
+            ("Error: could not be checked", Status::Error),
+            ("Skipped", Status::Skipped),
         ] {
             let tables =
                 self.in_state(state).map(|(name, checks)| table(name, checks, state, room));
@@ -103,7 +103,7 @@ impl<'a> Overview<'a> {
                 vec![escape(name), rows.map(grouped).unwrap_or_default()]
             });
             let rows: Vec<_> = rows.collect();
-            text += &heading("Consistent", grid(&["tables", ">rows"], &rows));
+            text += &heading("Pass", grid(&["tables", ">rows"], &rows));
         }
         text += &heading("Rows that were set aside", self.set_aside());
         text += &heading("Compared", self.scope.render(room));
