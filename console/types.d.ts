@@ -64,7 +64,10 @@ interface Finding {
   summary: string;
   example: string;
   hint: string | null;
+  hint_options?: Record<string, string>;
+  by_nearest_row?: boolean;
   segment?: string | null;
+  segment_rows?: number | null;
   net_difference?: string | null;
 }
 

@@ -22,6 +22,19 @@ export function go(url) {
 }
 
 /**
+ * Changes the address of the page, and does not draw it anew.
+ * @param {string | URL} url
+ * @param {unknown} state What the browser keeps with this entry of its history.
+ */
+export function replaceAddress(url, state) {
+  try {
+    history.replaceState(state, "", url);
+  } catch {
+    // Safari refuses when a key is held down. The next change brings the address up to date.
+  }
+}
+
+/**
  * State that is kept in the query, so that it outlasts a reload and the Back button, and can be sent as a link.
  * @template {Record<string, string>} State
  * @param {State} defaults Every name, with the value that is left out of the address.
@@ -40,8 +53,8 @@ export function useQuery(defaults) {
       if (value === undefined || value === defaults[name]) url.searchParams.delete(name);
       else url.searchParams.set(name, value);
     }
-    history.replaceState(history.state, "", url);
-    setState(read);
+    replaceAddress(url, history.state);
+    setState((last) => ({ ...last, ...changes }));
   };
   return [state, change];
 }

@@ -2,7 +2,7 @@
 //
 // Invariant: no option leaves a draft unless the user takes it out.
 
-import { queryString } from "../client/address.js";
+import { queryString, replaceAddress } from "../client/address.js";
 import { ApiError, get, sql } from "../client/api.js";
 import { recall, remember } from "../client/memory.js";
 import { MEASURE, itemsOf, literal } from "../client/sql.js";
@@ -56,7 +56,7 @@ export function keepDraft(mode, draft) {
   remember(measureName(mode), measure);
   const query = queryString({ source, target, options: Object.keys(options).length ? JSON.stringify(options) : "" });
   const address = location.pathname + (query.length <= MAX_QUERY_LENGTH ? query : "");
-  history.replaceState({ author: currentAuthor() }, "", address);
+  replaceAddress(address, { author: currentAuthor() });
 }
 
 /**

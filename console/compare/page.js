@@ -85,9 +85,9 @@ function Form({ mode, first, schemas, pairs }) {
       </div>
     <//>
     ${draft.isFromLink ? fromLink : html`<${Details} mode=${mode} draft=${draft} ...${optionProps} />`}
-    <${OptionsInForce} mode=${mode} ...${optionProps} />
     <div class="run-bar">
-      <div><${Problem} error=${run.error} /></div>
+      <${Problem} error=${run.error} />
+      <${OptionsInForce} mode=${mode} ...${optionProps} />
       <button class="button primary">${MODES[mode].action}</button>
     </div>
   </form>`;
@@ -119,7 +119,7 @@ function requestFor({ source, target, options }, mode, schemas) {
 /** @typedef {import("./options.js").OptionProps & {mode: string}} ModeProps */
 
 /**
- * Every option that the draft holds, so that none is in force unseen.
+ * Every option that the draft holds, beside the button that runs it, so that none is in force unseen.
  * @param {ModeProps} props
  */
 function OptionsInForce({ mode, schemas, options, onChange }) {
@@ -136,11 +136,13 @@ function OptionsInForce({ mode, schemas, options, onChange }) {
     });
   };
   const names = Object.keys(options);
-  const card = html`<${Card} title="In force" hint="These stay when you swap the sides or choose another table."
-    actions=${html`<${Button} class="small" onClick=${() => onChange({})}>Remove all<//>`}>
-    <ul class="in-force">${names.map(chip)}</ul>
-  <//>`;
-  return names.length > 0 && card;
+  const list = html`<section class="in-force" aria-label="In force">
+    <ul>
+      ${names.map(chip)}
+      ${names.length > 1 && html`<li><${Button} class="small" onClick=${() => onChange({})}>Remove all<//></li>`}
+    </ul>
+  </section>`;
+  return names.length > 0 && list;
 }
 
 /** @param {ModeProps} props */

@@ -15,6 +15,9 @@ import { Chart, Legend } from "./chart.js";
 
 const CHART_POINTS = 150;
 const TABLE_POINTS = 60;
+/** A range of more runs than this takes a while to read, and is refreshed less often. */
+const MANY_RUNS = 5000;
+const SLOW_REFRESH_MS = 30_000;
 const PAGE_TABLES = 15;
 /** Of several results, the one with the greatest index decides. */
 const STATUSES = ["skipped", "pass", "fail", "error"];
@@ -30,7 +33,7 @@ const RANK = `CASE status ${STATUSES.map((status, rank) => `WHEN '${status}' THE
 export function Trends({ monitor, since, until, isBrief }) {
   // Only this is asked for again and again. The charts are loaded anew when it has changed.
   const extent = useLoad((signal) => readExtent({ monitor, since, until }, signal), [monitor, since, until], {
-    every: REFRESH_MS,
+    every: (last) => ((last?.runs ?? 0) > MANY_RUNS ? SLOW_REFRESH_MS : REFRESH_MS),
   });
   const title = isBrief ? html`<a href="${HOME}/history${withMonitor(monitor)}">${monitor}</a>` : monitor;
   const hint = extent.value && `Differences in ${counted(extent.value.runs, "run")}`;

@@ -14,8 +14,10 @@ const PAGE_FINDINGS = 12;
 /** @param {Pick<ResultControls, "applyHint" | "tableAddress"> & {run: Run, showRows: ShowRows}} props */
 export function Findings({ run, showRows, applyHint, tableAddress }) {
   const hasManyTables = run.overview.total > 1;
-  const rowsButton = (/** @type {Finding} */ { source_table: table, kind, column_name: column, cause, summary }) => {
-    const filter = { kind, column: column ?? "", cause: cause ?? "" };
+  const rowsButton = (/** @type {Finding} */ finding) => {
+    const { source_table: table, kind, column_name: column, cause, summary } = finding;
+    // Rows without a key are listed as missing and extra, whatever the finding makes of them.
+    const filter = finding.by_nearest_row ? { text: "" } : { kind, column: column ?? "", cause: cause ?? "" };
     const label = `Show rows: ${summary}`;
     const target = run.results.find((row) => row.source_table === table)?.target_table;
     // The list on this page may end before that table's rows begin.
@@ -26,7 +28,7 @@ export function Findings({ run, showRows, applyHint, tableAddress }) {
     return showRows && html`<${Button} class="small" aria-label=${label} onClick=${show}>Show rows<//>`;
   };
   const item = (/** @type {Finding} */ finding) => {
-    const { hint, segment, net_difference: net } = finding;
+    const { hint, hint_options: options = {}, segment, net_difference: net } = finding;
     const apply = html`<${Button} class="small" aria-label="Apply and run again: ${hint}"
       onClick=${() => applyHint?.(finding)}>Apply and run again<//>`;
     return html`<li>
@@ -34,16 +36,22 @@ export function Findings({ run, showRows, applyHint, tableAddress }) {
       <div>
         <strong>${hasManyTables && `${finding.source_table}: `}${finding.summary}</strong>
         <p class="example">${finding.example}</p>
-        ${segment && html`<p class="muted">Where <code>${segment}</code></p>`}
+        ${segment && html`<p class="muted">${shareInSegment(finding)} <code>${segment}</code></p>`}
         ${net && html`<p class="muted">Net difference, target less source: <code>${signed(net)}</code></p>`}
         ${hint && html`<p class="muted">Accept with <code>${hint}</code></p>`}
       </div>
-      <div class="actions">${hint && applyHint && apply}${rowsButton(finding)}</div>
+      <div class="actions">${Object.keys(options).length > 0 && applyHint && apply}${rowsButton(finding)}</div>
     </li>`;
   };
   const list = (/** @type {Finding[]} */ page) => html`<ul class="findings">${page.map(item)}</ul>`;
   const card = html`<${Card} title="Findings"><${Paged} items=${run.findings} size=${PAGE_FINDINGS}>${list}<//><//>`;
   return run.findings.length > 0 && card;
+}
+
+/** @param {Finding} finding */
+function shareInSegment({ segment_rows: rows, row_count: all }) {
+  if (typeof rows !== "number") return "Where";
+  return rows === all ? "All where" : `${count(rows)} of them where`;
 }
 
 /** @param {string} number */

@@ -110,7 +110,12 @@ function reasons({ status, results }) {
   return rest > 0 ? [...all.slice(0, MAX_REASONS), `And ${count(rest)} more.`] : all;
 }
 
-/** @param {TableLine} line */
+/**
+ * A table's notes. Those of its schema check are left out where the content check has said the same more briefly.
+ * @param {TableLine} line
+ */
 function notesOf({ results }) {
-  return [...new Set(results.flatMap((row) => text(row, "notes").split("\n")))].filter(Boolean);
+  const hasContent = results.some((row) => row.check_name === "content");
+  const telling = results.filter((row) => !hasContent || !["schema", "row_count"].includes(text(row, "check_name")));
+  return [...new Set(telling.flatMap((row) => text(row, "notes").split("\n")))].filter(Boolean);
 }

@@ -101,7 +101,8 @@ function Account({ run, lead }) {
   ];
   // These do not say on which side their rows are, so that the equal ones cannot be worked out.
   const isExact = sum("accepted") + sum("in_flight") + sum("unsettled") === 0;
-  if (hasAccount && isExact && lead?.check_name !== "keys") {
+  const countsEachRowOnce = sum("source_rows") === run.source_rows;
+  if (hasAccount && isExact && countsEachRowOnce && lead?.check_name !== "keys") {
     figures.push(["Equal", count(sum("source_rows") - sum("missing") - sum("changed") - sum("tolerated"))]);
   }
   for (const kind of hasAccount ? ["missing", "extra", "changed"] : [])

@@ -7,10 +7,6 @@ import { routeFor } from "../compare/modes.js";
 import { only, optionSchemas, takes } from "../compare/options.js";
 import { callsOf } from "../result/scope.js";
 
-/** An option as it is written in a call: `name => 3`, `name => 'a'` or `name => ['a', 'b']`. */
-const ARGUMENT = /(\w+) => (\[(?:'(?:[^']|'')*'(?:, )?)*\]|'(?:[^']|'')*'|[\w.]+)/g;
-const LITERAL = /'((?:[^']|'')*)'/g;
-
 /**
  * Runs once more with some options changed. A monitor stays as it is: its check of one table is run by itself.
  * @param {Run} run
@@ -34,19 +30,19 @@ export async function runAgain(run, sourceTable, change) {
 
 /**
  * The options that a hint sets, joined with what those options hold already.
- * @param {string} hint
+ * @param {Record<string, string>} hint
  * @param {Options} inForce
  * @param {OptionSchemas} schemas
  * @returns {Options}
  */
 export function hinted(hint, inForce, schemas) {
-  const entries = [...hint.matchAll(ARGUMENT)].map(([, name, written]) => {
-    const texts = [...written.matchAll(LITERAL)].map(([, text]) => text.replaceAll("''", "'"));
-    if (!written.startsWith("[")) return [name, texts[0] ?? written];
-    const held = schemas[name]?.type.includes("object") ? itemsOf(inForce[name]) : namesOf(inForce[name]);
-    const subjects = texts.map((item) => subjectOf(name, item));
-    const kept = held.filter((item) => item !== "false" && !subjects.includes(subjectOf(name, item)));
-    return [name, [...kept, ...texts]];
+  const entries = Object.entries(hint).map(([name, value]) => {
+    const { type } = schemas[name];
+    if (!type.includes("array")) return [name, value];
+    if (name.endsWith("filter")) return [name, [...itemsOf(inForce[name]), value]];
+    const held = type.includes("object") ? itemsOf(inForce[name]) : namesOf(inForce[name]);
+    const kept = held.filter((item) => item !== "false" && subjectOf(name, item) !== subjectOf(name, value));
+    return [name, [...kept, value]];
   });
   return Object.fromEntries(entries);
 }

@@ -60,10 +60,10 @@ function Ended({ run, route, caller, isOneTable }) {
   }, []);
 
   const address = `${HOME}/runs/${run.run_id}`;
-  const applyHint = (/** @type {Finding} */ { hint, source_table: table }) =>
+  const applyHint = (/** @type {Finding} */ { hint_options: hint = {}, source_table: table }) =>
     work.run(async () => {
       const schemas = await optionSchemas();
-      await runAgain(run, table, (inForce) => hinted(hint ?? "", inForce, schemas));
+      await runAgain(run, table, (inForce) => hinted(hint, inForce, schemas));
     });
   /** @type {ResultControls["tableAddress"]} */
   const tableAddress = (source, target, rows) =>

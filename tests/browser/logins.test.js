@@ -38,6 +38,7 @@ step("a reader runs checks, and is offered nothing to save", async () => {
     await box(side).fill(name);
     await box(side).press("Enter");
   }
+  await box("Filter").fill("id > 0");
   await press("Run deep diff");
   await see("By rob");
   await inspect("deep");
@@ -47,6 +48,15 @@ step("a reader runs checks, and is offered nothing to save", async () => {
   });
 });
 
+step("a reader takes a sign-off away as a file", async () => {
+  await box("Tick this page").check();
+  await press("Sign off…");
+  await expectAbsent(page.getByRole("button", { name: "Sign off and run again" }), {
+    beside: page.getByRole("button", { name: "Download the list" }),
+  });
+  await press("Close");
+});
+
 step("after a logout the run is out of sight, until an admin logs in", async () => {
   await press("Log out");
   await verdict("Log in to Concord");
@@ -54,4 +64,11 @@ step("after a logout the run is out of sight, until an admin logs in", async () 
   await logIn("ana", "first-secret");
   await verdict("Differences found");
   await expectCount(page.getByRole("button", { name: "Save as" }), 2);
+});
+
+step("the last user's form is gone, also from the Back button", async () => {
+  await page.goBack();
+  await see("Choose two tables");
+  await expectValue(() => box("Source").inputValue(), "");
+  await expectValue(() => new URL(page.url()).search, "");
 });

@@ -31,7 +31,7 @@ step("equal tables", async () => {
 
 step("tables of which a column was left out are not said to match", async () => {
   await page.goto(`${origin}/ignored.html`);
-  await verdict("Passed");
+  await verdict(/^Pass \w/);
   await see("ignore_columns: v");
 });
 
@@ -42,6 +42,6 @@ step("a NUL can be seen", async () => {
 
 step("whole databases", async () => {
   await page.goto(`${origin}/all.html`);
-  await see("1 of 2 tables is consistent.");
+  await see("1 of 2 tables passed.");
   await see("the 100 missing rows", card("Findings"));
 });

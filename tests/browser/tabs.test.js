@@ -21,28 +21,7 @@ import {
   step,
   verdict,
 } from "./harness.js";
-
-const rows = () => card("Differing rows").locator("tbody tr");
-const keys = () => rows().locator(".key").allInnerTexts();
-const tab = (name) => follow(name, page.getByRole("navigation", { name: "Tabs" }));
-const option = (name) =>
-  page
-    .getByRole("listbox")
-    .getByRole("option")
-    .filter({ has: page.getByText(name, { exact: true }) });
-
-async function choose(source, target) {
-  for (const [side, name] of Object.entries({ Source: source, Target: target })) {
-    await box(side).fill(name);
-    await option(name).click();
-  }
-}
-
-async function compare(name, table) {
-  await open(`/${name}`);
-  await choose(`shop.${table}`, `dw.${table}`);
-  await card("Columns").waitFor();
-}
+import { choose, compare, keys, kind, openForm, option, rows, tab } from "./steps.js";
 
 step("with nothing saved, each page says what to do", async () => {
   await open("");
@@ -60,7 +39,7 @@ step("with nothing saved, each page says what to do", async () => {
 });
 
 step("row-level: the tables are chosen, and the run is started, by keyboard", async () => {
-  await tab("Row-level");
+  await tab("Compare");
   await box("Source").focus();
   for (const [typed, name] of [
     ["shop ord", "shop.orders"],
@@ -101,7 +80,7 @@ step("a result leads with the verdict, and leads on to the rows and the CSV", as
   await press("Copy: Source: shop.orders");
   await see("Copied");
   await expectValue(() => page.evaluate(() => navigator.clipboard.readText()), /^SELECT .*orders/s);
-  await see("reconcile_content('shop.orders', 'dw.orders')", card("The SQL of this run"));
+  await see(/reconcile_content\(\s*'shop.orders',\s+'dw.orders'/, card("The SQL of this run"));
   await expectValue(async () => (await download("Download CSV")).trimEnd().split("\r\n").length, 1 + 107);
   await expectValue(() => download("Download report"), /^<!doctype html>/);
 });
@@ -153,7 +132,7 @@ step("monitors are run, stopped and started, and their drift is charted", async 
   await press("Disable alert orders_alert");
   await see("Disabled");
   await follow("History", card("orders"));
-  await page.getByRole("group", { name: "over 2 runs; the last found 106" }).waitFor();
+  await page.getByRole("group", { name: "over 2 runs; the last point has 106" }).waitFor();
   await expectCount(card("Runs").locator("tbody tr"), 2);
 });
 
@@ -198,7 +177,7 @@ step(
 );
 
 step("column-level: columns are mapped and left out, and an index is the key", async () => {
-  await compare("column-level", "customers");
+  await compare("/column-level", "customers");
   await see("9007199254740993", page.getByRole("table", { name: "Source rows" }));
   await page.getByLabel("A unique index").check();
   await box("Target column for name").selectOption("full_name");
@@ -210,12 +189,12 @@ step("column-level: columns are mapped and left out, and an index is the key", a
   await see("cents / 100.0", page.getByRole("table", { name: "Columns" }));
   await inspect("mapping");
   await press("Run column-level diff");
-  await verdict("Passed");
+  await verdict(/^Pass shop/);
   await see("All 4 columns match.");
   await see("key_index => 'customers_by_email'");
   await inspect("match");
 
-  await compare("column-level", "orders");
+  await compare("/column-level", "orders");
   await box("Filter").fill("id < 100");
   await page.getByLabel("These columns").check();
   await box("Key column id").check();
@@ -230,7 +209,7 @@ step("column-level: columns are mapped and left out, and an index is the key", a
 });
 
 step("deep: a table full of markup and formulas is text", async () => {
-  await compare("deep", MARKUP_TABLE);
+  await compare("/deep", MARKUP_TABLE);
   await see("<script>alert(2)</script>", card("Rows"));
   await expectAbsent(markup(), { beside: page.getByRole("table", { name: "Target rows" }) });
   await press("Run deep diff");
@@ -240,9 +219,9 @@ step("deep: a table full of markup and formulas is text", async () => {
 });
 
 step("deep: of 10,000 differences, only a page is drawn", async () => {
-  await compare("deep", "events");
+  await compare("/deep", "events");
   await press("Run deep diff");
-  await see("Only the first 10,000 differences are listed");
+  await see("Only 10,000 differences are listed");
   await expectFigures({ Changed: "10,500" });
   await expectCount(rows(), 25);
   await press("Last", card("Differing rows"));
@@ -252,7 +231,7 @@ step("deep: of 10,000 differences, only a page is drawn", async () => {
 });
 
 step("metric, schema, profile, rule and whole-schema checks have forms", async () => {
-  await compare("checks", "orders");
+  await compare("/checks", "orders");
   await box("Metric").selectOption("sum");
   await box("Column").fill("amount");
   await box("Group by").fill("note");
@@ -266,8 +245,8 @@ step("metric, schema, profile, rule and whole-schema checks have forms", async (
     ["Profile", "24 of 35 checks failed."],
     ["Rules", "amount >= amount"],
   ]) {
-    await tab("Checks");
-    await follow(name);
+    await tab("Compare");
+    await kind(name);
     await verdict(`${name} check`);
     if (name === "Rules") {
       await box("Source column").selectOption("amount");
@@ -281,16 +260,16 @@ step("metric, schema, profile, rule and whole-schema checks have forms", async (
     await see(shown);
     await inspect(name.toLowerCase());
   }
-  await open("/checks/all");
-  await choose("shop", "dw");
+  await openForm("/checks/all");
+  await choose({ Source: "shop", Target: "dw" });
   await box("Ignore tables").fill("slow, events");
   await press("Run all tables");
-  await see("1 of 6 tables is consistent.");
+  await see("1 of 6 tables passed.");
   await inspect("all");
 });
 
 step("a slow run shows its progress, and is canceled", async () => {
-  await compare("row-level", "slow");
+  await compare("/row-level", "slow");
   await press("Run row-level diff");
   await page.getByRole("progressbar").waitFor();
   await inspect("running");
@@ -304,7 +283,7 @@ step("the history is searched, and holds on a phone and in the dark", async () =
   await tab("History");
   await see("Column-level diff", card("Runs").locator("tbody"));
   await inspect("history");
-  await box("Search tables and monitors").fill("slow");
+  await box("Search tables").fill("slow");
   // Its own run, and that of all tables, which left it out.
   await card("Runs").locator("tbody tr:nth-child(2):last-child").waitFor();
   await page.reload();

@@ -37,3 +37,4 @@ pub use functions::{FUNCTIONS, Function};
 pub use options::{ON_FAIL, OPTIONS, OptionKind, OptionSpec, Pair};
 pub use planner::CheckPlanner;
 pub use read::CheckWorker;
+pub use text::counted;

@@ -41,6 +41,7 @@ mod audit;
 mod batches;
 mod catalog;
 mod commands;
+pub mod cutover;
 mod dependencies;
 mod engine;
 mod execute;

@@ -1,12 +1,16 @@
 //! Headless Chromium on the console. The steps are in tests/browser.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{Api, MARKUP_TABLE, USERS, node, shop_and_copy};
-use crate::support::{assert_contains, concord_command, run_concord, service_variable};
+use crate::server::Server;
+use crate::support::{
+    assert_contains, concord_command, literal, repository_path, run_concord, service_variable,
+};
 
 /// Each script has many steps, and a limit of its own on each.
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(900);
@@ -23,6 +27,35 @@ async fn browse(script: &str, url: &str) {
 async fn every_tab_from_choosing_tables_to_the_csv() {
     let api = Api::start("").await;
     browse("tabs.test.js", &api.url).await;
+}
+
+#[tokio::test]
+async fn the_form_loses_nothing() {
+    let api = Api::start("").await;
+    browse("form.test.js", &api.url).await;
+}
+
+#[tokio::test]
+async fn results_and_the_history_explain_themselves() {
+    let folder = Arc::new(TempDir::new().unwrap());
+    let path = |name: &str| folder.path().join(format!("{name}.db"));
+    let load = |name: &str, script: &str| {
+        let script = std::fs::read_to_string(repository_path("tests/browser").join(script));
+        rusqlite::Connection::open(path(name)).unwrap().execute_batch(&script.unwrap()).unwrap();
+    };
+    let mut init = String::new();
+    for name in ["old", "new", "gone"] {
+        load(name, "old.sql");
+        let url = literal(&format!("sqlite://{}", path(name).display()));
+        init += &format!("CREATE SOURCE {name} FROM {url};");
+    }
+    load("new", "new.sql");
+    let store = path("store").display().to_string();
+    run_concord(&["sql", "--state", &store, "-c", &init]).await.exits(0);
+    load("store", "history.sql");
+    std::fs::remove_file(path("gone")).unwrap();
+    let api = Api::of(Server::start_in(folder.clone(), "", |serve| serve).await);
+    browse("results.test.js", &api.url).await;
 }
 
 #[tokio::test]

@@ -3,7 +3,6 @@
 //! It only writes SQL and reads the results, so it gives the answers that any client would get.
 //! Nothing is printed until all of them are in: an error leaves no verdict.
 
-mod cutover;
 mod flags;
 mod html;
 mod json;
@@ -16,12 +15,12 @@ mod sql;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use concord_engine::cutover::{self, Conclusion, VerdictRow};
 use concord_engine::{EngineConfig, JudgedRow, RunContext};
 use concord_error::{ErrorKind, Result, error};
 use concord_report::{Audit, Evidence, Judgment, Reason, RowOutcome, Status};
 use concord_server::AuditRecord;
 
-use self::cutover::Conclusion;
 use self::flags::CheckOptions;
 pub use self::flags::settle_bare_flags;
 use self::sides::{Sides, SourceOptions};
@@ -255,6 +254,16 @@ async fn run_check(
     match judgment.reason {
         Reason::Error(error) => Err(error),
         _ => Ok((rows, judgment)),
+    }
+}
+
+impl VerdictRow for CheckRow {
+    fn status(&self) -> Status {
+        self.status
+    }
+
+    fn text(&self, column: &str) -> Option<String> {
+        self.record.text(column)
     }
 }
 

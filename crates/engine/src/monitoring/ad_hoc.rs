@@ -6,15 +6,16 @@ use std::sync::Arc;
 use concord_error::{Result, error};
 use concord_federation::RunContext;
 use concord_monitors::{Observer, ResultCollector, Started};
-use concord_report::{Evidence, Reason, Record};
+use concord_report::{Evidence, Judgment, Reason, Record, RowOutcome};
 use concord_store::Store;
 use concord_store::history::AdHocRun;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
 use super::{judge_into, one_query, rows_of};
+use crate::cutover::Conclusion;
 use crate::judge::record;
-use crate::{Engine, Role, Session};
+use crate::{Engine, JudgedRow, Role, Session};
 
 /// The work of one run.
 pub trait Procedure: Send + 'static {
@@ -42,7 +43,34 @@ impl Steps {
     /// Runs a query whose rows become results of the run. The evidence comes back without its
     /// differences, which go to the history.
     pub async fn judge(&mut self, sql: &str) -> Result<Vec<Evidence>> {
-        let mut judgment = judge_into(&mut self.results, &self.session, sql, &self.run).await;
+        let judgment = judge_into(&mut self.results, &self.session, sql, &self.run).await;
+        self.conclude(judgment)
+    }
+
+    /// As [`Self::judge`] for a call of `reconcile_all`, and says whether it is safe to switch.
+    pub async fn judge_cutover(&mut self, sql: &str) -> Result<(Conclusion, Vec<Evidence>)> {
+        let query = one_query(sql)?;
+        let mut rows = Vec::new();
+        let mut keep = |row: JudgedRow<'_>| {
+            if let RowOutcome::Check(status) = row.outcome {
+                rows.push((status, row.record()?));
+            }
+            self.results.add_row(&row.outcome, || row.record())
+        };
+        let judgment = self.session.judge(&query, &self.run, &mut keep).await;
+        self.results.add_notices(self.run.take_notices());
+        let conclusion = Conclusion::new(&rows, &judgment, self.run.started_at);
+        let is_worse = conclusion.status > judgment.status;
+        let evidence = self.conclude(judgment)?;
+        // Every check may pass while it is not safe, and the run must not pass then.
+        if is_worse {
+            let record = Record::from([("summary".into(), conclusion.summary.clone())]);
+            self.results.add_row(&RowOutcome::Check(conclusion.status), || Ok(record))?;
+        }
+        Ok((conclusion, evidence))
+    }
+
+    fn conclude(&mut self, mut judgment: Judgment) -> Result<Vec<Evidence>> {
         if let Reason::Error(error) = judgment.reason {
             return Err(error);
         }

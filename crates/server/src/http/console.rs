@@ -59,14 +59,15 @@ pub async fn write_report(
 }
 
 fn page_of(run: &Run) -> String {
-    let data = json!({
-        "run": run,
-        "csv": csv::whole_file(&run.diffs),
-        "version": env!("CARGO_PKG_VERSION"),
-    });
+    let mut file = csv::whole_file(&run.diffs);
+    if run.truncated {
+        file += &csv::cut_mark(run.diffs.len());
+    }
+    let data = json!({ "run": run, "csv": file });
     format!(
         include_str!("../../../../console/report/report.html"),
         status = run.entry.status,
+        version = env!("CARGO_PKG_VERSION"),
         tables = escape(&run.entry.tables.join(", ")),
         record = run.record().to_section(),
         style = assets::styles(&["ui", "result", "report"]),

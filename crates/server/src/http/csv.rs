@@ -14,7 +14,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::failure::Reply;
-use super::model::{Differences, TableDifference, final_status};
+use super::model::{Differences, TableDifference, cut_note, final_status};
 
 /// Those of `reconcile_diff`, so that the file can serve as an accept list.
 const COLUMNS: &str = "kind,row_key,column_name,source_value,target_value,cause,hint,\
@@ -24,7 +24,8 @@ const COLUMNS: &str = "kind,row_key,column_name,source_value,target_value,cause,
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Style {
-    /// Starts with a byte order mark, without which Excel does not take the file for UTF-8.
+    /// For a spreadsheet: starts with a byte order mark, without which Excel does not take the file
+    /// for UTF-8. Unless it is `raw`, it ends with a row of the kind `truncated` if the run found more.
     bom: Option<bool>,
     /// Leaves values as they are, for a program. A spreadsheet may run them as formulas.
     raw: Option<bool>,
@@ -53,19 +54,31 @@ pub async fn download(
         return Err(concord_error::error!(ObjectInUse, "run {run_id} compared nothing").into());
     }
     let mut pages = Differences::new(store, run_id, &results);
+    let ending = if pages.is_cut { "-incomplete" } else { "" };
+    let name = format!("run-{run_id}-diff{ending}.csv");
     let headers = [
         ("content-type", "text/csv; charset=utf-8".to_owned()),
-        ("content-disposition", format!("attachment; filename=\"run-{run_id}-diff.csv\"")),
+        ("content-disposition", format!("attachment; filename=\"{name}\"")),
         ("concord-truncated", pages.is_cut.to_string()),
         ("concord-status", status.name().into()),
     ];
+    let mut listed = 0;
     let chunks: BoxStream<'static, Result<String>> = Box::pin(try_stream! {
         yield style.header();
         while let Some(page) = pages.next_page()? {
+            listed += page.len();
             yield page.iter().map(|difference| style.line(difference)).collect();
+        }
+        if pages.is_cut && style.bom == Some(true) && style.raw != Some(true) {
+            yield cut_mark(listed);
         }
     });
     Ok((headers, Body::from_stream(chunks)).into_response())
+}
+
+/// The last line of a file that lists only some of a run's differences.
+pub fn cut_mark(listed: usize) -> String {
+    format!("truncated,{},,,,,,,,\r\n", cut_note(listed))
 }
 
 /// The whole file, for a spreadsheet.

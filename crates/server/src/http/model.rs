@@ -74,7 +74,7 @@ pub struct Run {
     /// The rows of `reconcile_diff`, up to `max_diffs`.
     pub diffs: Vec<TableDifference>,
     /// Whether there are differences that `diffs` does not list.
-    truncated: bool,
+    pub truncated: bool,
     #[serde(skip)]
     audit: Audit,
 }
@@ -178,6 +178,11 @@ pub fn entry(store: &Store, run_id: i64) -> Result<RunEntry> {
     store.run_entry(run_id)?.ok_or_else(|| error!(UndefinedObject, "run {run_id} does not exist"))
 }
 
+/// What a file says of itself if it lists only some of a run's differences.
+pub fn cut_note(listed: usize) -> String {
+    format!("The run found more differences than the {listed} that are listed.")
+}
+
 /// The status of a run, which must have ended.
 pub fn final_status(store: &Store, run_id: i64) -> Result<Status> {
     match entry(store, run_id)?.state {
@@ -250,9 +255,14 @@ impl Run {
             _ => None,
         };
         let RunSummary { status, summary, started_at, duration_ms, .. } = &self.entry;
+        let cutover = self.seen.cutover.as_ref().map(|cutover| cutover.summary.clone());
+        let mut conclusion = cutover.or(summary.clone()).unwrap_or_default();
+        if self.truncated {
+            conclusion += &format!(" ({})", cut_note(self.diffs.len()));
+        }
         AuditRecord {
             status: Status::parse(status).unwrap_or(Status::Error),
-            conclusion: summary.clone().unwrap_or_default(),
+            conclusion,
             started_at: *started_at,
             ended_at: *started_at + chrono::Duration::milliseconds(duration_ms.unwrap_or(0)),
             verdicts: self.results.iter().filter_map(row).collect(),

@@ -73,6 +73,9 @@ pub struct Seen {
     identical: bool,
     /// In a deep run, the first differing rows with all their values.
     pub whole_rows: Vec<WholeRow>,
+    /// In a cutover check that has ended without an error.
+    #[serde(default)]
+    pub cutover: Option<concord_engine::cutover::Conclusion>,
 }
 
 /// What a run saves beside its results.
@@ -115,10 +118,16 @@ pub struct ColumnCount {
     column_name: String,
     /// In how many rows it differs, of those that the findings are drawn from.
     changed: u64,
+    /// What the source's values are computed by, if `mapping` gives an expression for them.
+    #[serde(default)]
+    expression: Option<String>,
 }
 
 impl Mode {
-    pub const CHECKS: [&'static str; 6] = ["metric", "schema", "profile", "rules", "keys", "all"];
+    pub const CHECKS: [&'static str; 8] =
+        ["metric", "schema", "profile", "rules", "keys", "all", "structure", "cutover"];
+    /// `reconcile_all` with the checks of a cutover.
+    pub const CUTOVER: Self = Self::Check("cutover");
 
     pub fn of_check(name: &str) -> Result<Self> {
         Self::CHECKS.into_iter().find(|check| *check == name).map(Self::Check).ok_or_else(|| {
@@ -136,6 +145,10 @@ impl Mode {
         }
     }
 
+    pub fn has_many_tables(self) -> bool {
+        self == Self::Check("all") || self == Self::CUTOVER
+    }
+
     pub fn takes(self, option: &OptionSpec) -> bool {
         self.functions().iter().any(|function| option.accepted_by(function))
     }
@@ -144,6 +157,7 @@ impl Mode {
         let checks = match self {
             Self::RowLevel | Self::Deep => vec!["content"],
             Self::ColumnLevel => vec!["columns", "content"],
+            Self::Check(_) if self.has_many_tables() => vec!["all"],
             Self::Check(name) => vec![name],
         };
         checks.iter().map(|check| format!("reconcile_{check}")).collect()
@@ -163,7 +177,7 @@ impl Report {
         call: impl Fn(&str) -> String,
     ) -> Self {
         let checks: Vec<_> = mode.functions().iter().map(|function| call(function)).collect();
-        let is_of_many = mode == Mode::Check("all");
+        let is_of_many = mode.has_many_tables();
         let default = if is_of_many { DEFAULT_DIFFS_OF_EACH_TABLE } else { DEFAULT_DIFFS };
         Self {
             mode,
@@ -183,6 +197,7 @@ impl Report {
         (run.differences_to_keep, run.keep_cells) = (self.max_diffs, true);
         run.keep_rows = self.keeps_rows;
         run.keep_accepted = true;
+        run.must_be_current = self.mode == Mode::CUTOVER;
         run
     }
 
@@ -206,12 +221,20 @@ impl Procedure for Report {
         Box::pin(async move {
             let mut evidence = Vec::new();
             let mut audit = Audit::default();
+            let mut cutover = None;
             for sql in &self.checks {
-                evidence = steps.judge(sql).await?;
+                if self.mode == Mode::CUTOVER {
+                    let (conclusion, seen) = steps.judge_cutover(sql).await?;
+                    cutover = Some(conclusion);
+                    evidence = seen;
+                } else {
+                    evidence = steps.judge(sql).await?;
+                }
                 let session = steps.session().clone();
                 session.add_to_audit(&mut audit, &evidence).await;
             }
             let mut seen = Seen::new(evidence);
+            seen.cutover = cutover;
             seen.schema = inform(steps, "schema", self.schema).await?;
             seen.profile = inform(steps, "profile", self.profile).await?;
             serde_json::to_string(&Saved { seen, audit })
@@ -250,6 +273,7 @@ impl Seen {
         }
         let count = |column_name: String| ColumnCount {
             changed: changed.get(&Some(column_name.clone())).copied().unwrap_or(0),
+            expression: only.expressions.get(&column_name).cloned(),
             column_name,
         };
         seen.columns = only.columns.into_iter().map(count).collect();

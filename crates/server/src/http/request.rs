@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use concord_checks::{OPTIONS, OptionKind, OptionSpec};
+use concord_engine::cutover;
 use concord_error::{Result, error};
 use serde::Deserialize;
 use serde_json::Value;
@@ -27,6 +28,10 @@ impl RunRequest {
     pub fn into_report(self, mode: Mode) -> Result<Report> {
         let mut fields = self.fields;
         fields.retain(|_, value| !value.is_null() && *value != Value::Array(Vec::new()));
+        let asked = fields.clone();
+        if mode == Mode::CUTOVER {
+            add_cutover_options(&mut fields);
+        }
         let (mut options, mut max_diffs) = (Vec::<(&OptionSpec, String)>::new(), None);
         for (name, value) in fields.iter().filter(|(name, _)| !SIDES.contains(&name.as_str())) {
             if name == "max_diffs" {
@@ -69,9 +74,21 @@ impl RunRequest {
         };
         let mut report = Report::of_mode(mode, max_diffs, call);
         report.tables = (!labels.is_empty()).then(|| labels.join(" → "));
-        report.asked.request = Some(fields.into_iter().collect());
+        report.asked.request = Some(asked.into_iter().collect());
         Ok(report)
     }
+}
+
+/// Adds the checks of a cutover to those that are asked for, and its wait unless one is given.
+fn add_cutover_options(fields: &mut BTreeMap<String, Value>) {
+    let mut checks = Vec::from(cutover::CHECKS.map(Value::from));
+    match fields.remove("checks") {
+        Some(Value::Array(more)) => checks.extend(more),
+        Some(Value::String(more)) => checks.extend(more.split(',').map(|name| name.trim().into())),
+        other => checks.extend(other),
+    }
+    fields.insert("checks".into(), checks.into());
+    fields.entry("recheck".into()).or_insert_with(|| cutover::DEFAULT_RECHECK.into());
 }
 
 fn find(name: &str, mode: Mode) -> Result<&'static OptionSpec> {

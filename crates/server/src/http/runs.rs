@@ -43,7 +43,7 @@ diff_route!(deep, Deep, "/reconciliation/deep", "Differing rows whole, and colum
 
 /// Runs another check
 #[utoipa::path(post, path = "/reconciliation/checks/{check}", tag = "Runs",
-    params(("check" = String, Path, description = "metric, schema, profile, rules, keys or all")),
+    params(("check" = String, Path, description = "metric, schema, structure, profile, rules, keys, all or cutover")),
     request_body = RunRequest, responses(
         (status = 200, description = "The run has ended", body = Run),
         (status = 202, description = "The run has started", body = Run)))]
@@ -63,7 +63,7 @@ async fn start(
     headers: &HeaderMap,
 ) -> Reply<Response> {
     let report = request.into_report(mode)?;
-    let max_diffs = if mode == Mode::Check("all") { DEFAULT_DIFFS } else { report.max_diffs };
+    let max_diffs = if mode.has_many_tables() { DEFAULT_DIFFS } else { report.max_diffs };
     let run = Arc::new(report.context(session));
     let started = report.start(session, run).await?;
     let run_id = started.run_id;

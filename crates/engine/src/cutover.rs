@@ -1,4 +1,5 @@
-//! `concord diff --cutover`: says in one line whether it is safe to switch to the target.
+//! Says in one line whether it is safe to switch to the target, for `concord diff --cutover` and
+//! the HTTP API.
 //!
 //! Invariant: it says "Safe" only if the judge passed the whole run, and names whatever that pass
 //! leaves out.
@@ -6,12 +7,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
+use concord_checks::counted;
 use concord_federation::names;
-use concord_report::{Evidence, Judgment, Status};
+use concord_report::{Evidence, Judgment, Record, Status};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use super::CheckRow;
-use crate::output::text::counted;
+use utoipa::ToSchema;
 
 /// The checks that it makes, whatever `--checks` adds.
 pub const CHECKS: [&str; 5] = ["schema", "row_count", "content", "structure", "replication"];
@@ -38,7 +39,26 @@ const NEVER_COMPARED: &str = "Check triggers, functions, grants and policies you
 /// How many tables the line names for one obstacle. The report above it has them all.
 const MAX_NAMED: usize = 3;
 
-#[derive(serde::Serialize)]
+/// A row of `reconcile_all`, with the status that the judge read in it.
+pub trait VerdictRow {
+    fn status(&self) -> Status;
+
+    /// A cell as text, or `None` for NULL.
+    fn text(&self, column: &str) -> Option<String>;
+
+    /// Whether it is a row of this check.
+    fn is(&self, check: &str) -> bool {
+        self.text("check_name").as_deref() == Some(check)
+    }
+
+    /// The source's name for its table, or else the target's.
+    fn table(&self) -> String {
+        self.text("source_table").or(self.text("target_table")).unwrap_or_default()
+    }
+}
+
+/// Whether it is safe to switch to the target, and why.
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Conclusion {
     #[serde(skip)]
     pub status: Status,
@@ -50,7 +70,7 @@ pub struct Conclusion {
 
 impl Conclusion {
     /// From the rows of `reconcile_all`, and the judgment of that statement.
-    pub fn new(rows: &[CheckRow], judgment: &Judgment, started_at: DateTime<Utc>) -> Self {
+    pub fn new(rows: &[impl VerdictRow], judgment: &Judgment, started_at: DateTime<Utc>) -> Self {
         let mut obstacles = obstacles(rows);
         let mut status = judgment.status;
         let warned = judgment.evidence.iter().filter(|check| check.has_warnings);
@@ -60,7 +80,7 @@ impl Conclusion {
             status = Status::Error;
         }
         let compared =
-            rows.iter().filter(|row| row.is("content") && row.status == Status::Pass).count();
+            rows.iter().filter(|row| row.is("content") && row.status() == Status::Pass).count();
         if obstacles.is_empty() && (compared == 0 || status != Status::Pass) {
             obstacles.push("not every table was compared".into());
             status = Status::Error;
@@ -73,10 +93,10 @@ impl Conclusion {
         let positions = judgment.evidence.iter().filter_map(|check| check.position.as_ref());
         let position = positions.min().map(|position| position.text.clone());
         let unlinked =
-            rows.iter().filter(|row| row.is("replication") && row.status != Status::Pass);
-        let unlinked: BTreeSet<_> = unlinked.map(CheckRow::table).collect();
-        let left_out = rows.iter().filter(|row| row.is("content") && row.status != Status::Pass);
-        let left_out: BTreeSet<_> = left_out.map(CheckRow::table).collect();
+            rows.iter().filter(|row| row.is("replication") && row.status() != Status::Pass);
+        let unlinked: BTreeSet<_> = unlinked.map(VerdictRow::table).collect();
+        let left_out = rows.iter().filter(|row| row.is("content") && row.status() != Status::Pass);
+        let left_out: BTreeSet<_> = left_out.map(VerdictRow::table).collect();
         let unlinked = &unlinked - &left_out;
         let tables = counted(compared as u64, "table");
         let mut summary = match &position {
@@ -102,29 +122,28 @@ impl Conclusion {
     }
 }
 
-impl CheckRow {
-    fn is(&self, check: &str) -> bool {
-        self.record.text("check_name").as_deref() == Some(check)
+impl VerdictRow for (Status, Record) {
+    fn status(&self) -> Status {
+        self.0
     }
 
-    /// The source's name for its table, or else the target's.
-    fn table(&self) -> String {
-        self.record.text("source_table").or(self.record.text("target_table")).unwrap_or_default()
+    fn text(&self, column: &str) -> Option<String> {
+        self.1.get(column).cloned()
     }
 }
 
 /// What stands in the way, each as a clause.
-fn obstacles(rows: &[CheckRow]) -> Vec<String> {
+fn obstacles(rows: &[impl VerdictRow]) -> Vec<String> {
     let elsewhere = InAnotherSchema::find(rows);
     let mut tables_by_fault = BTreeMap::<(u8, String), BTreeSet<String>>::new();
-    for row in rows.iter().filter(|row| row.status > Status::Pass) {
+    for row in rows.iter().filter(|row| row.status() > Status::Pass) {
         if elsewhere.as_ref().is_some_and(|elsewhere| elsewhere.tables.contains(&row.table())) {
             continue;
         }
-        let has = |column| row.record.text(column).is_some();
-        let (rank, fault) = match row.status {
+        let has = |column| row.text(column).is_some();
+        let (rank, fault) = match row.status() {
             _ if row.is("replication") && has("duration_ms") => {
-                let summary = row.record.text("summary").unwrap_or_default();
+                let summary = row.text("summary").unwrap_or_default();
                 let mut problem = summary.trim_end_matches('.').to_owned();
                 if let Some(first) = problem.get_mut(..1) {
                     first.make_ascii_lowercase();
@@ -155,11 +174,11 @@ pub struct InAnotherSchema {
 }
 
 impl InAnotherSchema {
-    pub fn find(rows: &[CheckRow]) -> Option<Self> {
+    pub fn find(rows: &[impl VerdictRow]) -> Option<Self> {
         let only_in = |side: &str, other: &str| -> BTreeMap<String, String> {
-            let lone = rows.iter().filter(|row| row.record.text(other).is_none());
+            let lone = rows.iter().filter(|row| row.text(other).is_none());
             let label = |label: String| Some((names::split(&label).pop()?.to_lowercase(), label));
-            lone.filter_map(|row| label(row.record.text(side)?)).collect()
+            lone.filter_map(|row| label(row.text(side)?)).collect()
         };
         let lost = only_in("source_table", "target_table");
         let mut found: Option<Self> = None;
