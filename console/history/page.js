@@ -56,7 +56,7 @@ export function HistoryPage() {
     <${Filters} filter=${filter} setFilter=${setFilter} monitors=${monitors} />
     ${monitor && html`<${Trends} key=${monitor} monitor=${monitor} since=${since} until=${until} />`}
     ${showsCharts && html`<${Paged} items=${monitors} size=${PAGE_CHARTS}>${charts}<//>`}
-    <${Card} title="Runs" class="runs" hint=${search && status && "The status that you chose is that of the table."}>
+    <${Card} title="Runs" class="runs stacked" hint=${search && status && "The status that you chose is that of the table."}>
       <${Loaded} load=${runs}>${list}<//>
     <//>
   `;
@@ -143,7 +143,7 @@ function Runs({ runs, next, scopes, filter, setFilter }) {
     return html`
       <span class="name">${subjectOf(run) || "–"}</span>
       ${target && html`<p><a class="name" href="${HOME}/runs/${run.run_id}${oneTable}">${found[0]}</a></p>`}
-      ${run.overview.total > 1 && html`<p class="tally"><${Tally} overview=${run.overview} /></p>`}
+      ${run.overview.consistent < run.overview.total && run.overview.total > 1 && html`<p class="tally"><${Tally} overview=${run.overview} /></p>`}
       ${run.status === "error" && run.overview.total <= 1 && html`<p class="note">${run.summary}</p>`}
       <${Scope} lines=${briefly(scopes.get(run.run_id) ?? [])} />
     `;

@@ -145,7 +145,7 @@ function TableTrends({ extent }) {
   const tables = useLoad((signal) => sql(query, signal), [query, extent.runs, extent.lastRunId]);
   const page = (/** @type {SqlRow[]} */ rows) => html`<${TrendTable} tables=${rows} extent=${extent} />`;
   const list = (/** @type {SqlRow[]} */ rows) => html`<${Paged} items=${rows} size=${PAGE_TABLES}>${page}<//>`;
-  return html`<${Card} title="Trend of each table" hint="Those that did not pass most often come first.">
+  return html`<${Card} title="Trend of each table" class="stacked" hint="Those that did not pass most often come first.">
     <${Loaded} load=${tables}>${list}<//>
   <//>`;
 }
@@ -172,9 +172,9 @@ function TrendTable({ tables, extent }) {
     const columns = [
       { title: "Tables", class: "name subject", cell: (each) => each.name },
       { title: "Last run", class: "fit", cell: lastVerdict },
-      { title: "Fail", class: "number fit", cell: (each) => count(each.fails) },
-      { title: "Error", class: "number fit", cell: (each) => count(each.errors) },
-      { title: "Runs", class: "number fit", cell: (each) => count(each.runs) },
+      { title: "Fail", class: "number fit minor", cell: (each) => count(each.fails) },
+      { title: "Error", class: "number fit minor", cell: (each) => count(each.errors) },
+      { title: "Runs", class: "number fit minor", cell: (each) => count(each.runs) },
       { title: "Differences", class: "trend", cell: trend },
     ];
     return html`<${Table} label="Trend of each table" columns=${columns} rows=${tables} />`;

@@ -55,8 +55,8 @@ export function Schema({ rows }) {
       : html`<span class="name">${row[`${name}_column`]}</span> <span class="type">${row[`${name}_type`]}</span>`;
   /** @type {TableColumn<Row>[]} */
   const columns = [
-    { title: "Source", cell: side("source") },
-    { title: "Target", cell: side("target") },
+    { title: "Source", class: "subject", cell: side("source") },
+    { title: "Target", class: "subject", cell: side("target") },
     { title: "Compared as", cell: (row) => [text(row, "compared_as") || "–", note(row)] },
     {
       title: "Types",

@@ -70,11 +70,11 @@ export function ColumnCounts({ run, showRows }) {
   };
   /** @type {TableColumn<Run["columns"][number]>[]} */
   const columns = [
-    { title: "Column", class: "name", cell: name },
+    { title: "Column", class: "name subject", cell: name },
     { title: "Rows changed", class: "number fit", cell: ({ changed }) => count(changed) },
     {
       title: "",
-      class: "wide",
+      class: "share",
       cell: ({ changed }) => changed > 0 && html`<div class="bar" style=${{ "--share": changed / most }} />`,
     },
   ];

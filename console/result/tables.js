@@ -39,7 +39,11 @@ export function Tables({ run, tableAddress }) {
   `;
   /** @type {(column: string, title?: string) => TableColumn<TableLine> | false} */
   const figure = (column, title = sentence(column)) =>
-    lines.some((line) => total(line, column)) && { title, class: "number", cell: (line) => count(total(line, column)) };
+    lines.some((line) => total(line, column)) && {
+      title,
+      class: "number minor",
+      cell: (line) => count(total(line, column)),
+    };
   /** @type {(TableColumn<TableLine> | false)[]} */
   const columns = [
     { title: "Status", class: "fit", cell: (line) => html`<${Badge} state=${line.status} />` },
@@ -50,7 +54,7 @@ export function Tables({ run, tableAddress }) {
   ];
   const page = (/** @type {TableLine[]} */ rows) => html`<${Table} label="Tables" columns=${columns} rows=${rows} />`;
   const states = [["", "Any status"], ...WORST_FIRST.map((state) => [state, sentence(state)])];
-  return html`<${Card} title="Tables" hint="Each by its worst check.">
+  return html`<${Card} title="Tables" class="stacked" hint="Each by its worst check.">
     <div class="filters">
       <${Input} type="search" placeholder="Search tables" aria-label="Search tables" value=${search} onValue=${setSearch} />
       <${Select} aria-label="Status" choices=${states} value=${status} onValue=${setStatus} />
