@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Where to serve the REST API and the console
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8439")]
     http: String,
+    /// Where people reach the HTTP port, such as https://concord.example.com; alerts link there
+    #[arg(long, value_name = "URL", value_parser = origin)]
+    public_url: Option<String>,
     /// A certificate chain in PEM; with it, every port takes only TLS
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -44,6 +47,17 @@ pub struct Arguments {
     /// The form of the log on stderr; CONCORD_LOG sets its level
     #[arg(long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
     log_format: String,
+}
+
+/// Reads `--public-url`. The console's paths start at the root, so the URL can have none.
+fn origin(url: &str) -> Result<String, &'static str> {
+    let url = url.trim_end_matches('/');
+    let host = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
+    let is_in_host = |c: char| c.is_alphanumeric() || ".-_:[]".contains(c);
+    match host {
+        Some(host) if host.chars().all(is_in_host) => Ok(url.into()),
+        _ => Err("write http:// or https://, a host, and any port, with no path"),
+    }
 }
 
 pub async fn run(arguments: Arguments, mut config: EngineConfig) -> Result<()> {
@@ -83,6 +97,7 @@ pub async fn serve(
             postgres_address: arguments.pg,
             flight_address: arguments.flight,
             http_address: arguments.http,
+            public_url: arguments.public_url,
             tls,
             max_connections: arguments.max_connections as usize,
         };

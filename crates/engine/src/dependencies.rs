@@ -20,12 +20,14 @@ use crate::engine::Engine;
 use crate::saved::{SavedPair, View};
 use crate::syntax::parse_side;
 
+/// The functions that compare all the rows and columns of a pair.
+const CONTENT_FUNCTIONS: [&str; 4] =
+    ["reconcile", "reconcile_content", "reconcile_diff", "reconcile_explain"];
+
 /// The names of the sources that a query reads. They are in lower case, since a check finds a
 /// source in any case.
 pub fn sources_read_by(engine: &Engine, query: &str) -> BTreeSet<String> {
-    let mut search = Search::new(engine);
-    search.query(query);
-    search.sources
+    named_by(engine, query).sources
 }
 
 /// The column names and SQL of the saved views that a side is or reads, and of those beneath them.
@@ -37,6 +39,24 @@ pub fn view_definitions(engine: &Engine, side: &str) -> Vec<String> {
     }
     let definition = |view: View| format!("({}) {}", view.column_names.join(", "), view.sql);
     search.views.into_values().map(definition).collect()
+}
+
+/// What a query's text names. Sources and pairs are in lower case.
+pub struct Named {
+    pub sources: BTreeSet<String>,
+    pub pairs: BTreeSet<String>,
+    /// The pairs whose rows it compares, and not just their schemas or a metric.
+    pub compared_pairs: BTreeSet<String>,
+    /// It has a check that is given its sides in place of a pair.
+    pub has_other_checks: bool,
+}
+
+/// The sources and pairs that a query names, also through its views.
+pub fn named_by(engine: &Engine, query: &str) -> Named {
+    let mut search = Search::new(engine);
+    search.query(query);
+    let Search { sources, pairs, compared_pairs, has_other_checks, .. } = search;
+    Named { sources, pairs, compared_pairs, has_other_checks }
 }
 
 /// The monitors that name a pair, or that compare the sources or schemas which hold its tables.
@@ -68,6 +88,9 @@ struct Search<'a> {
     views: BTreeMap<String, View>,
     /// The values of `pair =>`, in lower case.
     pairs: BTreeSet<String>,
+    /// Those of them that are given to one of [`CONTENT_FUNCTIONS`].
+    compared_pairs: BTreeSet<String>,
+    has_other_checks: bool,
     /// The two sides of each call that compares whole sources or schemas.
     schemas: Vec<[String; 2]>,
 }
@@ -79,6 +102,8 @@ impl<'a> Search<'a> {
             sources: BTreeSet::new(),
             views: BTreeMap::new(),
             pairs: BTreeSet::new(),
+            compared_pairs: BTreeSet::new(),
+            has_other_checks: false,
             schemas: Vec::new(),
         }
     }
@@ -165,13 +190,19 @@ impl Visitor for Search<'_> {
         for (place, argument) in arguments.iter().enumerate() {
             match argument {
                 FunctionArg::Unnamed(value) if place < sides => {
+                    self.has_other_checks |= function.starts_with("reconcile");
                     texts_in(value).iter().for_each(|side| self.side(side));
                 }
                 FunctionArg::Named { name, arg, .. }
                 | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg, .. }
                     if normalize(name) == "pair" =>
                 {
-                    texts_in(arg).iter().for_each(|pair| self.pair(pair));
+                    for pair in texts_in(arg) {
+                        self.pair(&pair);
+                        if CONTENT_FUNCTIONS.contains(&function.as_str()) {
+                            self.compared_pairs.insert(pair.to_lowercase());
+                        }
+                    }
                 }
                 _ => {}
             }

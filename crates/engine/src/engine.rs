@@ -97,6 +97,30 @@ impl Engine {
         }))
     }
 
+    /// An engine with copies of this one's objects and no history, to try changes on.
+    pub(crate) fn draft(&self) -> Result<Arc<Self>> {
+        let store = Arc::new(self.store.draft()?);
+        let sources = Sources::new((*self.sources.engines).clone());
+        for source in self.sources.all() {
+            sources.insert(source);
+        }
+        Ok(Arc::new(Self {
+            sources: Arc::new(sources),
+            listings: Listings::default(),
+            catalog: Catalog::default(),
+            monitors: Monitors::open(store.clone(), system_clock())?,
+            activity: self.activity.clone(),
+            threads: self.threads.clone(),
+            value_memory: self.value_memory.clone(),
+            statement_memory: self.statement_memory.clone(),
+            store,
+            base_state: self.base_state.clone(),
+            cluster: None,
+            job: None,
+            definitions: tokio::sync::Mutex::default(),
+        }))
+    }
+
     /// What an executor runs, over this engine's sources.
     pub fn worker(&self) -> Arc<dyn Worker> {
         Arc::new(concord_checks::CheckWorker(self.sources.clone()))
@@ -120,6 +144,13 @@ impl Engine {
         if let Some(cluster) = &self.cluster {
             cluster.settle().await;
         }
+    }
+}
+
+/// Closes a source's connections once the statements that use it have ended.
+pub fn retire(source: Option<Arc<Source>>) {
+    if let Some(source) = source {
+        tokio::spawn(async move { source.close().await });
     }
 }
 

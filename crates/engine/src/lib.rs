@@ -13,6 +13,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `commands` | Concord's own statements, and the parsing of a script |
+//! | `drafts` | Saves several statements all or nothing |
 //! | `monitoring` | Runs the queries of monitors and of ad hoc runs |
 //! | `judge` | Gives a statement its verdict |
 //! | `execute` | Runs or describes one statement in a session |
@@ -20,6 +21,7 @@
 //! | `plan` | From a query's syntax tree to its rows |
 //! | `catalog` | Feeds `pg_catalog` with the engine's objects |
 //! | `system` | The tables of the schema `concord` |
+//! | `inventory` | Every saved object with its state, and without its secrets |
 //! | `dependencies` | The sources, views and pairs that a query's text names |
 //! | `login` | Opens sessions |
 //! | `session` | One client's identity, settings, cursors and temporary views |
@@ -43,9 +45,11 @@ mod catalog;
 mod commands;
 pub mod cutover;
 mod dependencies;
+mod drafts;
 mod engine;
 mod execute;
 mod guard;
+pub mod inventory;
 mod judge;
 pub mod limits;
 mod listings;
@@ -66,8 +70,9 @@ mod watch;
 pub use commands::parse;
 pub use concord_budget::Reservation;
 pub use concord_federation::RunContext;
-pub use concord_monitors::{Health, Started};
+pub use concord_monitors::{Explanation, Health, Started};
 pub use concord_sql_compat::pg_type::without_padding;
+pub use drafts::Saving;
 pub use engine::{Engine, EngineConfig, runtime};
 pub use execute::Description;
 pub use judge::JudgedRow;

@@ -89,6 +89,21 @@ impl Listings {
         self.version.load(Ordering::Relaxed)
     }
 
+    /// The sources whose tables could not be listed when that was last tried, each with the reason.
+    pub fn failures(&self) -> Vec<(String, Error)> {
+        let failure = |(name, listing): (&String, &Arc<Listing>)| {
+            let error = match &*listing.state.borrow() {
+                State { failure: Some(error), .. } => error.clone(),
+                State { relations: None, .. } => {
+                    error!(Timeout, "it has not listed its tables yet")
+                }
+                State { .. } => return None,
+            };
+            Some((name.clone(), error))
+        };
+        self.by_source.lock().iter().filter_map(failure).collect()
+    }
+
     /// The tables of all sources, as last read.
     pub fn relations(&self) -> Vec<Arc<Relation>> {
         let by_source = self.by_source.lock();

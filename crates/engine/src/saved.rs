@@ -67,6 +67,13 @@ impl SavedObject for SavedPair {
     const KIND: &'static str = "pair";
 }
 
+impl SavedPair {
+    /// Text that changes with the sides and the options, under which the pair's last run is saved.
+    pub fn definition(&self) -> String {
+        serde_json::json!([self.0.source, self.0.target, self.0.options]).to_string()
+    }
+}
+
 /// Someone who may log in.
 #[derive(Serialize, Deserialize)]
 pub struct User {

@@ -82,6 +82,11 @@ impl Session {
         Self { engine, id, user: user.into(), identity, state: Arc::default(), private_memory }
     }
 
+    /// A new session of the same user, on a draft of the engine.
+    pub(crate) fn in_draft(&self, draft: Arc<Engine>) -> Self {
+        Self::new(draft, &self.user, self.identity)
+    }
+
     /// Counts what is kept for the client, such as a prepared statement, against the memory limit.
     pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
         let shared = self.engine.statement_memory.reserve(bytes);

@@ -76,6 +76,11 @@ pub(crate) trait Command: Send + Sync {
         true
     }
 
+    /// Whether it can run on a draft: it changes nothing but the definitions of saved objects.
+    fn fits_draft(&self) -> bool {
+        false
+    }
+
     /// Whether it has a row in `concord.activity` while it runs.
     fn is_listed(&self) -> bool {
         true

@@ -15,7 +15,7 @@ use tracing::info;
 
 use crate::queue::Stop;
 use crate::runner::{Trigger, milliseconds_since};
-use crate::scheduler::blocking;
+use crate::scheduler::{blocking, report};
 use crate::{ActiveRun, Monitor, Monitors, ResultCollector, RunSql};
 
 /// Each holds its differences in memory until it ends.
@@ -53,6 +53,7 @@ impl Monitors {
     /// number and collects its results, and its outcome is the report to save.
     pub fn start_ad_hoc<Work>(
         self: &Arc<Self>,
+        sql: Arc<dyn RunSql>,
         run: AdHocRun,
         differences_to_keep: usize,
         work: impl FnOnce(i64, ResultCollector) -> Work,
@@ -96,7 +97,7 @@ impl Monitors {
             let ended = monitors.store.end_run(run_id, Some(duration_ms), unfinished);
             monitors.queue.leave(run_id);
             info!(run_id, duration_ms, "run finished");
-            monitors.announce(run_id);
+            monitors.announce(&*sql, run_id);
             ended.and(outcome)
         });
         Ok(Started { run_id, stop, task })
@@ -149,8 +150,9 @@ impl Monitors {
         self.observers.lock().push(observer);
     }
 
-    pub(crate) fn announce(&self, run_id: i64) {
+    pub(crate) fn announce(&self, sql: &dyn RunSql, run_id: i64) {
         if let Ok(Some(run)) = self.store.run_entry(run_id) {
+            sql.note_run(&run).unwrap_or_else(|error| report("could not note a run", &error));
             self.observers.lock().iter().for_each(|observer| observer(&run));
         }
     }

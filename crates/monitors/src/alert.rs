@@ -63,6 +63,11 @@ pub struct AlertState {
 }
 
 impl Alert {
+    /// Whether it can go on from the state of the alert that it replaces.
+    pub(crate) fn watches_same_as(&self, old: &Self) -> bool {
+        old.monitor == self.monitor && old.condition == self.condition
+    }
+
     fn settings(&self) -> Result<Settings> {
         let options = &self.options;
         refuse_unknown(options, "an alert", &OPTIONS)?;
@@ -153,7 +158,7 @@ impl Monitors {
         self.store.require::<Monitor>(&alert.monitor)?;
         alert.channels.iter().try_for_each(|name| self.store.require::<Channel>(name).map(drop))?;
         let old = self.store.get::<Alert>(name)?;
-        if old.is_none_or(|old| old.monitor != alert.monitor || old.condition != alert.condition) {
+        if old.is_none_or(|old| !alert.watches_same_as(&old)) {
             self.store.forget_alert(name)?;
         }
         self.store.put(name, alert)
@@ -226,6 +231,7 @@ impl Monitors {
             condition: Some(alert.condition.clone()),
             condition_error: matching.err().map(|error| error.message),
             run_id: Some(run.run_id),
+            url: self.console_url.get().map(|console| format!("{console}/runs/{}", run.run_id)),
             status: run.status,
             summary: run.summary.clone(),
             started_at: run.started_at,

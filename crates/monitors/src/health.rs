@@ -6,7 +6,7 @@ use concord_error::Error;
 use crate::Monitors;
 
 /// A monitor is overdue when its run has not been started this long after its time.
-const MAX_DELAY: TimeDelta = TimeDelta::seconds(5);
+pub const MAX_DELAY: TimeDelta = TimeDelta::seconds(5);
 
 /// What keeps the monitors from doing their work.
 pub struct Health {

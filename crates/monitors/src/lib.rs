@@ -13,6 +13,8 @@ mod ad_hoc;
 mod alert;
 mod channel;
 mod delivery;
+mod drafts;
+mod explanation;
 mod health;
 mod message;
 mod monitor;
@@ -23,19 +25,20 @@ mod runner;
 mod schedule;
 mod scheduler;
 mod selection;
+mod status;
 #[cfg(test)]
 mod tests;
 mod watermarks;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use chrono::{SubsecRound, TimeDelta, Utc};
 use concord_error::Result;
 use concord_report::Judgment;
 use concord_store::Store;
-use concord_store::history::{TablePair, Time};
+use concord_store::history::{RunEntry, TablePair, Time};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -45,16 +48,21 @@ use tokio_util::task::TaskTracker;
 pub use ad_hoc::{Observer, Started};
 pub use alert::{Alert, AlertState};
 pub use channel::Channel;
+pub use explanation::Explanation;
 pub use health::Health;
-pub use monitor::{Check, Monitor, MonitorStatus, not_a_check};
+pub use monitor::{Check, Monitor, not_a_check};
 pub use options::Options;
 pub use queue::ActiveRun;
 pub use results::ResultCollector;
+pub use status::{AlertStatus, MonitorStatus};
 
 /// What monitors need of the engine.
 pub trait RunSql: Send + Sync {
     /// The names of the sources that a query reads.
     fn sources_of(&self, query: &str) -> BTreeSet<String>;
+
+    /// Learns of a run that has ended, a monitor's or any other.
+    fn note_run(&self, run: &RunEntry) -> Result<()>;
 
     /// Has a check's query judged, and hands its rows and its notices to `results`.
     fn check<'a>(
@@ -98,6 +106,8 @@ pub struct Monitors {
     /// When the scheduler is to start each monitor's next run.
     due_times: Mutex<BTreeMap<String, Time>>,
     observers: Mutex<Vec<Observer>>,
+    /// Where a server shows its console, for the link in an alert.
+    console_url: OnceLock<String>,
     wake: Notify,
     /// Ends the scheduler's loop. `stopping` ends the runs too.
     draining: CancellationToken,
@@ -118,6 +128,7 @@ impl Monitors {
             is_serving: AtomicBool::new(false),
             due_times: Mutex::default(),
             observers: Mutex::default(),
+            console_url: OnceLock::new(),
             wake: Notify::new(),
             draining: stopping.child_token(),
             stopping,
@@ -142,6 +153,11 @@ impl Monitors {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+    }
+
+    /// Makes alerts link to their runs in the console at this URL.
+    pub fn link_to_console(&self, url: String) {
+        self.console_url.get_or_init(|| url);
     }
 
     /// To the millisecond, so that a time is the same after it has been saved.

@@ -38,6 +38,8 @@ pub struct Message {
     pub condition: Option<String>,
     pub condition_error: Option<String>,
     pub run_id: Option<i64>,
+    /// The run's page in the console, if a server ran it.
+    pub url: Option<String>,
     pub status: Status,
     pub summary: String,
     pub started_at: Time,
@@ -88,6 +90,7 @@ impl Message {
             condition: None,
             condition_error: None,
             run_id: None,
+            url: None,
             status: Status::Pass,
             summary: String::new(),
             started_at: now,
@@ -153,8 +156,14 @@ impl Message {
     }
 
     pub fn html(&self) -> String {
+        let html_line = |line: &String| match escape(line) {
+            text if self.url.as_ref() == Some(line) => {
+                format!("<br><a href=\"{}\">{text}</a>", text.replace('"', "&quot;"))
+            }
+            text => format!("<br>{text}"),
+        };
         let section = |(heading, lines): Section| {
-            let lines: String = lines.iter().map(|line| format!("<br>{}", escape(line))).collect();
+            let lines: String = lines.iter().map(html_line).collect();
             format!("<p><b>{}</b>{lines}</p>\n", escape(&heading))
         };
         let body: String = self.sections().into_iter().map(section).collect();
@@ -189,6 +198,7 @@ impl Message {
             let took = self.duration_ms.map(|ms| format!(" and took {:.1} s", ms as f64 / 1000.0));
             facts.push(format!("Run {run_id} started at {started}{}.", took.unwrap_or_default()));
         }
+        facts.extend(self.url.clone());
         if let (Some(alert), Some(condition)) = (&self.alert, &self.condition) {
             facts.push(match (&self.condition_error, self.kind) {
                 (Some(error), _) => format!("Alert {alert} could not be evaluated: {error}"),
@@ -207,6 +217,13 @@ impl Reported {
     pub fn new(result: &CheckResult, mut first_differences: Vec<Difference>) -> Self {
         let short = |text: &Option<String>| text.as_deref().map(|text| cut(text, MAX_TEXT_CHARS));
         for each in &mut first_differences {
+            // Values go to a channel only if the monitor's query asks for them.
+            if !result.lists_query_rows {
+                each.source_value = None;
+                each.target_value = None;
+                each.hint = None;
+                each.row_values = None;
+            }
             for text in [&mut each.row_key, &mut each.source_value, &mut each.target_value] {
                 *text = short(text);
             }

@@ -1,11 +1,10 @@
-//! A monitor's definition, its options, and its state as users see it.
+//! A monitor's definition and its options.
 
 use chrono::TimeDelta;
 use chrono_tz::{TZ_VARIANTS, Tz};
 use concord_error::{Error, Result, error};
-use concord_report::Status;
 use concord_store::SavedObject;
-use concord_store::history::{Run, Time};
+use concord_store::history::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::options::{Options, read, read_duration, refuse_unknown};
@@ -47,15 +46,6 @@ pub(crate) struct Settings {
     pub timeout: TimeDelta,
     pub retention: TimeDelta,
     pub differences_to_keep: usize,
-}
-
-pub struct MonitorStatus {
-    pub name: String,
-    pub monitor: Monitor,
-    /// `not started`, `running`, `stopped` or `failed`.
-    pub state: &'static str,
-    pub next_run_at: Option<Time>,
-    pub last_run: Option<Run>,
 }
 
 /// The error for a monitor's query that can neither pass nor fail.
@@ -136,9 +126,7 @@ impl Monitors {
                 monitor.started_at = monitor.started_at.map(|new| old.started_at.unwrap_or(new));
             }
         }
-        self.store.reset_watermarks(name, |check, query| {
-            old.is_some() && monitor.checks.iter().any(|c| c.name == check && c.query == query)
-        })?;
+        self.drop_stale_watermarks(name, if old.is_some() { &monitor.checks } else { &[] })?;
         self.store.put(name, &monitor)?;
         self.wake.notify_one();
         Ok(())
@@ -153,26 +141,21 @@ impl Monitors {
             self.store.delete::<Alert>(alert)?;
             self.store.forget_alert(alert)?;
         }
-        self.queue.cancel(|run| run.monitor.as_deref() == Some(name), "the monitor was dropped");
-        self.store.reset_watermarks(name, |_, _| false)?;
-        self.store.drop_checkpoints(&job_name(name), None)?;
+        self.forget_monitor(name)?;
         Ok(alerts.into_iter().map(|(name, _)| name).collect())
     }
 
-    pub fn statuses(&self) -> Result<Vec<MonitorStatus>> {
-        let (served, now) = (self.store.schedules()?, self.now());
-        let status = |(name, monitor): (String, Monitor)| {
-            let last_run = self.store.last_run(&name, monitor.created_at)?;
-            let is_early = monitor.settings()?.starts_at.is_some_and(|starts_at| now < starts_at);
-            let state = match &last_run {
-                _ if monitor.is_stopped() => "stopped",
-                Some(run) if run.status == Status::Error => "failed",
-                _ if is_early => "not started",
-                _ => "running",
-            };
-            let next_run_at = monitor.due_at(served.get(&name).copied())?;
-            Ok(MonitorStatus { name, monitor, state, next_run_at, last_run })
-        };
-        self.store.list()?.into_iter().map(status).collect()
+    /// Cancels a monitor's runs, and deletes its watermarks and checkpoints.
+    pub(crate) fn forget_monitor(&self, name: &str) -> Result<()> {
+        self.queue.cancel(|run| run.monitor.as_deref() == Some(name), "the monitor was dropped");
+        self.drop_stale_watermarks(name, &[])?;
+        self.store.drop_checkpoints(&job_name(name), None)
+    }
+
+    /// Deletes a monitor's watermarks, but for those that were reached with one of these checks.
+    pub(crate) fn drop_stale_watermarks(&self, name: &str, checks: &[Check]) -> Result<()> {
+        self.store.reset_watermarks(name, |check, query| {
+            checks.iter().any(|kept| kept.name == check && kept.query == query)
+        })
     }
 }

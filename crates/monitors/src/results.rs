@@ -10,6 +10,7 @@ use concord_report::{Difference, Evidence, Judgment, Reason, Record, RowOutcome,
 use concord_store::history::{CheckResult, TablePair, Watermark, WatermarkMove};
 use serde_json::json;
 
+use crate::Explanation;
 use crate::monitor::not_a_check;
 use crate::watermarks::{self, Saved, may_speak_for, table_pair, watermark_at};
 
@@ -165,6 +166,7 @@ impl ResultCollector {
                 differences: count.try_into().ok(),
                 more_differences: count > kept.len() as u64,
                 kept,
+                lists_query_rows: count > 0,
                 ..with_summary(summary)
             }
         };
@@ -192,8 +194,8 @@ impl ResultCollector {
         CheckResult { notes, ..CheckResult::new(&self.check, status, &error.message) }
     }
 
-    /// Describes each result by the evidence behind it, and gives each evidence's differences to
-    /// the first of its worst results.
+    /// Describes each result by the evidence behind it, and gives each evidence's differences and
+    /// their explanation to the first of its worst results.
     fn attach_evidence(&mut self, saved: &Saved) {
         let mut evidence = std::mem::take(&mut self.evidence);
         let tables: Vec<TablePair> = evidence.iter().map(table_pair).collect();
@@ -216,9 +218,14 @@ impl ResultCollector {
             }
             describe(result, &behind.iter().map(|i| &evidence[*i]).collect::<Vec<_>>(), saved);
         }
+        let mut explained_bytes = 0;
         for (each, holder) in evidence.iter_mut().zip(holders) {
             let Some((_, place)) = holder else { continue };
             let result = &mut self.results[place];
+            let explanation =
+                Explanation::take_from(each).into_saved(self.differences_to_keep, explained_bytes);
+            explained_bytes += explanation.as_ref().map_or(0, String::len);
+            result.explanations.extend(explanation);
             result.kept.append(&mut each.differences);
             result.more_differences |=
                 each.more_differences || result.kept.len() > self.differences_to_keep;

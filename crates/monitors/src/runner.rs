@@ -175,7 +175,7 @@ impl Job {
         monitors.queue.leave(*run_id);
         ended.and(dropped)?;
         info!(monitor = %name, run_id, duration_ms, "run finished");
-        monitors.announce(*run_id);
+        monitors.announce(&*self.sql, *run_id);
         monitors.raise_alerts(&*self.sql, name).await?;
         // Counted from before the run, which therefore outlives its own pruning.
         let before = queued_at - self.settings.retention;

@@ -36,6 +36,8 @@ pub struct ServerConfig {
     pub postgres_address: String,
     pub flight_address: String,
     pub http_address: String,
+    /// Where people reach the HTTP port, if that is not its own address.
+    pub public_url: Option<String>,
     pub tls: Option<Tls>,
     /// Over all protocols together.
     pub max_connections: usize,
@@ -78,12 +80,29 @@ impl Server {
             draining: CancellationToken::new(),
             aborting: CancellationToken::new(),
         };
-        Ok(Self { postgres, flight, http, shared: Arc::new(shared) })
+        let server = Self { postgres, flight, http, shared: Arc::new(shared) };
+        let origin = config.public_url.map_or_else(|| server.reachable_origin(), Ok)?;
+        server.shared.engine.link_alerts_to(format!("{origin}{CONSOLE_PATH}"));
+        Ok(server)
+    }
+
+    /// The HTTP port's URL, with the machine's name in place of an address that means any.
+    fn reachable_origin(&self) -> Result<String> {
+        let address = self.http.local_addr()?;
+        if !address.ip().is_unspecified() {
+            return Ok(format!("{}://{address}", self.http_scheme()));
+        }
+        let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
+        let name = name.as_deref().map_or("localhost", str::trim);
+        Ok(format!("{}://{name}:{}", self.http_scheme(), address.port()))
+    }
+
+    fn http_scheme(&self) -> &'static str {
+        if self.shared.tls.is_some() { "https" } else { "http" }
     }
 
     pub fn console_url(&self) -> Result<String> {
-        let scheme = if self.shared.tls.is_some() { "https" } else { "http" };
-        Ok(format!("{scheme}://{}{CONSOLE_PATH}", self.http.local_addr()?))
+        Ok(format!("{}://{}{CONSOLE_PATH}", self.http_scheme(), self.http.local_addr()?))
     }
 
     /// Serves until a signal comes. Statements and monitor runs may then go on until they end, the

@@ -4,6 +4,7 @@
 //! returns.
 
 mod checkpoints;
+mod drafts;
 pub mod history;
 mod migrations;
 mod objects;
@@ -17,6 +18,7 @@ use parking_lot::{Mutex, RwLock};
 use rusqlite::{Connection, ErrorCode, Transaction};
 
 pub use checkpoints::CHECKPOINT_LIFE;
+pub use drafts::Change;
 pub use objects::SavedObject;
 
 pub struct Store {

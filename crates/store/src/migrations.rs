@@ -11,6 +11,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../../sql/migrations/0003_masked_watermarks.sql"),
     include_str!("../../../sql/migrations/0004_scopes.sql"),
     include_str!("../../../sql/migrations/0005_checkpoints.sql"),
+    include_str!("../../../sql/migrations/0006_explanations.sql"),
 ];
 
 /// "Conc" in ASCII: tells a store from any other SQLite database.

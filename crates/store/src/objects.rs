@@ -15,10 +15,13 @@ pub trait SavedObject: Serialize + DeserializeOwned {
     const KIND: &'static str;
 }
 
+/// Each definition as JSON, by kind and then by name.
+pub(crate) type Definitions = BTreeMap<String, BTreeMap<String, String>>;
+
 #[derive(Default)]
 pub(crate) struct Objects {
-    by_kind: BTreeMap<String, BTreeMap<String, String>>,
-    changes: u64,
+    pub(crate) by_kind: Definitions,
+    pub(crate) changes: u64,
 }
 
 impl Objects {
@@ -91,7 +94,7 @@ impl Store {
     }
 }
 
-fn decode<T: SavedObject>(name: &str, definition: &str) -> Result<T> {
+pub(crate) fn decode<T: SavedObject>(name: &str, definition: &str) -> Result<T> {
     // The cause is left out because it may quote a secret.
     serde_json::from_str(definition)
         .map_err(|_| error!(Io, "the saved definition of {} \"{name}\" is damaged", T::KIND))

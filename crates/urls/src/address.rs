@@ -31,14 +31,14 @@ pub struct Address {
 }
 
 /// The parts of a URL as they were written.
-struct Parts<'a> {
-    scheme: &'a str,
-    user: Option<&'a str>,
-    password: Option<&'a str>,
-    host: &'a str,
+pub(crate) struct Parts<'a> {
+    pub scheme: &'a str,
+    pub user: Option<&'a str>,
+    pub password: Option<&'a str>,
+    pub host: &'a str,
     /// With its first `/`.
-    path: &'a str,
-    query: Option<&'a str>,
+    pub path: &'a str,
+    pub query: Option<&'a str>,
 }
 
 impl Address {
@@ -118,11 +118,11 @@ fn expand_whole(url: &str) -> Result<String> {
 }
 
 /// Writes the connection strings that are not shaped like URLs as URLs.
-fn respell(url: &str) -> Cow<'_, str> {
+pub(crate) fn respell(url: &str) -> Cow<'_, str> {
     conninfo::respell(url).map_or_else(|| jdbc::respell(url), Cow::Owned)
 }
 
-fn split(url: &str) -> Option<Parts<'_>> {
+pub(crate) fn split(url: &str) -> Option<Parts<'_>> {
     let (scheme, rest) = url.split_once("://").or_else(|| url.split_once(':'))?;
     if scheme.is_empty() || !scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+:".contains(c)) {
         return None;
@@ -156,10 +156,6 @@ fn mask_placeholders(text: &str) -> String {
 
 /// The URL with its password and its secret parameters as `***`. Placeholders stay as they are.
 pub fn redact(url: &str) -> String {
-    let hide = |secret: &str| {
-        let is_placeholder = secret.starts_with("${") && secret.find('}') == Some(secret.len() - 1);
-        if is_placeholder { secret.to_owned() } else { "***".to_owned() }
-    };
     let url = &*respell(url);
     let Some(parts) = split(url) else { return hide(url) };
     let login = match (parts.user, parts.password) {
@@ -167,18 +163,9 @@ pub fn redact(url: &str) -> String {
         (Some(user), None) => format!("{user}@"),
         _ => String::new(),
     };
-    let parameter = |pair: &str| {
-        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-        let lower = name.to_lowercase();
-        let marks = ["pass", "pwd", "secret", "token", "key", "sig"];
-        match marks.iter().any(|mark| lower.contains(mark)) && !lower.ends_with("file") {
-            _ if pair.contains('@') && !lower.starts_with("user") => "***".to_owned(),
-            true => format!("{name}={}", hide(value)),
-            false => pair.to_owned(),
-        }
+    let list = |text: &str, mark: &str| {
+        text.split(mark).map(redact_parameter).collect::<Vec<_>>().join(mark)
     };
-    let list =
-        |text: &str, mark: &str| text.split(mark).map(parameter).collect::<Vec<_>>().join(mark);
     // With no `@` in sight, whatever is not a port may be a password.
     let host = match parts.host.split_once(':').filter(|_| parts.user.is_none()) {
         Some((host, _)) if !parts.host.contains(['[', '$', ';']) && !has_only_ports(parts.host) => {
@@ -193,6 +180,37 @@ pub fn redact(url: &str) -> String {
         None => parts.path.to_owned(),
     };
     format!("{}://{login}{host}{path}{query}", parts.scheme)
+}
+
+/// The value of an option of `WITH (…)`, as `***` if it is a secret, and redacted if it is a URL.
+pub fn redact_option(name: &str, value: &str) -> String {
+    match names_a_secret(name) && !name.ends_with("_format") {
+        true => hide(value),
+        false if value.contains("://") => redact(value),
+        false => value.to_owned(),
+    }
+}
+
+/// `name=value`, with a secret value as `***`.
+pub(crate) fn redact_parameter(pair: &str) -> String {
+    let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+    match names_a_secret(name) {
+        _ if pair.contains('@') && !name.to_lowercase().starts_with("user") => "***".to_owned(),
+        true => format!("{name}={}", hide(value)),
+        false => pair.to_owned(),
+    }
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    let marks = ["pass", "pwd", "secret", "token", "key", "sig"];
+    marks.iter().any(|mark| lower.contains(mark)) && !lower.ends_with("file")
+}
+
+/// A secret as `***`, unless it is just a placeholder.
+fn hide(secret: &str) -> String {
+    let is_placeholder = secret.starts_with("${") && secret.find('}') == Some(secret.len() - 1);
+    if is_placeholder { secret.to_owned() } else { "***".to_owned() }
 }
 
 /// Whether each of a list of hosts is `name:port`.

@@ -7,10 +7,12 @@ mod conninfo;
 mod identity;
 mod jdbc;
 mod placeholders;
+mod restore;
 mod secrets;
 
-pub use address::{Address, redact, scheme};
+pub use address::{Address, redact, redact_option, scheme};
 pub use conninfo::is_connection_string;
 pub use identity::identity;
 pub use placeholders::expand;
+pub use restore::{HIDDEN, restore_secrets};
 pub use secrets::Secrets;

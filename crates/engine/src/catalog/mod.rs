@@ -7,7 +7,7 @@ mod functions;
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
-use concord_error::Result;
+use concord_error::{Error, Result};
 use concord_federation::RunContext;
 use concord_pg_catalog::{CatalogQuery, Client, Contents, Relation, Translation};
 use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA};
@@ -42,6 +42,11 @@ impl Session {
         let engine = &self.engine;
         engine.listings.refresh(&engine.sources.all(), &engine.activity, &self.new_run()).await;
         relations(engine)
+    }
+
+    /// The sources that the last call of [`Self::relations`] could not list, each with the reason.
+    pub fn listing_failures(&self) -> Vec<(String, Error)> {
+        self.engine.listings.failures()
     }
 }
 

@@ -60,6 +60,10 @@ struct CreateAlert {
 }
 
 impl Command for CreateAlert {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let engine = &session.engine;
         let name = &self.name;
@@ -85,6 +89,10 @@ struct AlterAlert {
 }
 
 impl Command for AlterAlert {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, _: &Arc<RunContext>) -> Result<Outcome> {
         let engine = &session.engine;
         let name = &self.name;
@@ -97,6 +105,10 @@ impl Command for AlterAlert {
 struct DropAlert(Removal);
 
 impl Command for DropAlert {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let _definitions = session.engine.definitions.lock().await;
         let outcome = self.0.apply::<Alert>(session, run)?;

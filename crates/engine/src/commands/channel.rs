@@ -1,4 +1,4 @@
-//! `CREATE`, `DROP` and `TEST CHANNEL`, and `SHOW CHANNELS`.
+//! `CREATE`, `ALTER`, `DROP` and `TEST CHANNEL`, and `SHOW CHANNELS`.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use concord_monitors::{Channel, Options};
 
 use super::Removal;
 use super::monitor::as_text;
+use super::revision::Revision;
 use crate::outcome::Outcome;
 use crate::session::Session;
 use crate::statement::{Command, Kind};
@@ -17,6 +18,10 @@ use crate::syntax::{Creation, Words};
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     if words.take("DROP CHANNEL") {
         return Ok(Some(Kind::command(DropChannel(Removal::parse(words)?))));
+    }
+    if words.take("ALTER CHANNEL") {
+        let name = words.name()?;
+        return Ok(Some(Kind::command(AlterChannel { name, revision: Revision::parse(words)? })));
     }
     if words.take("TEST CHANNEL") {
         return Ok(Some(Kind::command(TestChannel(words.name()?))));
@@ -37,6 +42,10 @@ struct CreateChannel {
 }
 
 impl Command for CreateChannel {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let _definitions = session.engine.definitions.lock().await;
         if self.creation.should_save::<Channel>(&self.name, session, run)? {
@@ -47,9 +56,33 @@ impl Command for CreateChannel {
     }
 }
 
+struct AlterChannel {
+    name: String,
+    revision: Revision,
+}
+
+impl Command for AlterChannel {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
+    async fn run(&self, session: &Session, _: &Arc<RunContext>) -> Result<Outcome> {
+        let engine = &session.engine;
+        let _definitions = engine.definitions.lock().await;
+        let (mut url, mut options) = engine.store.require::<Channel>(&self.name)?.into_definition();
+        self.revision.apply(&mut url, &mut options)?;
+        engine.monitors.save_channel(&self.name, &Channel::new(&url, options)?)?;
+        Ok(Outcome::done("ALTER CHANNEL"))
+    }
+}
+
 struct DropChannel(Removal);
 
 impl Command for DropChannel {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let _definitions = session.engine.definitions.lock().await;
         session.engine.monitors.release_channel(&self.0.name)?;
@@ -60,6 +93,10 @@ impl Command for DropChannel {
 struct TestChannel(String);
 
 impl Command for TestChannel {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, _: &Arc<RunContext>) -> Result<Outcome> {
         session.engine.monitors.test_channel(&self.0).await?;
         Ok(Outcome::done("TEST CHANNEL"))

@@ -9,6 +9,7 @@ mod channel;
 mod cursor;
 mod monitor;
 mod pair;
+mod revision;
 mod session;
 mod source;
 mod user;

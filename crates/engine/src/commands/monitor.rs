@@ -84,6 +84,10 @@ struct CreateMonitor {
 }
 
 impl Command for CreateMonitor {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let engine = &session.engine;
         let name = &self.name;
@@ -134,6 +138,10 @@ impl Change {
 }
 
 impl Command for AlterMonitor {
+    fn fits_draft(&self) -> bool {
+        !matches!(self.change, Change::ResetWindow)
+    }
+
     async fn run(&self, session: &Session, _: &Arc<RunContext>) -> Result<Outcome> {
         let engine = &session.engine;
         let name = &self.name;
@@ -162,6 +170,10 @@ impl Command for AlterMonitor {
 struct DropMonitor(Removal);
 
 impl Command for DropMonitor {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let _definitions = session.engine.definitions.lock().await;
         for alert in session.engine.monitors.release_monitor(&self.0.name)? {

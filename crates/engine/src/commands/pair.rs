@@ -90,6 +90,10 @@ impl Change {
 }
 
 impl Command for PairCommand {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let _definitions = session.engine.definitions.lock().await;
         let name = self.pair_name();

@@ -1,4 +1,4 @@
-//! `CREATE SOURCE`, `DROP SOURCE` and `SHOW SOURCES`.
+//! `CREATE`, `ALTER`, `DROP` and `TEST SOURCE`, and `SHOW SOURCES`.
 
 use std::sync::Arc;
 
@@ -7,6 +7,8 @@ use concord_federation::{RunContext, Source, SourceDefinition};
 use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA};
 
 use super::Removal;
+use super::revision::Revision;
+use crate::engine::{Engine, retire};
 use crate::outcome::Outcome;
 use crate::saved::SavedSource;
 use crate::session::Session;
@@ -20,6 +22,13 @@ const RESERVED_NAMES: [&str; 4] = [DATABASE, VIEW_SCHEMA, "pg_catalog", "informa
 pub fn parse(words: &mut Words) -> Result<Option<Kind>> {
     if words.take("DROP SOURCE") {
         return Ok(Some(Kind::command(DropSource(Removal::parse(words)?))));
+    }
+    if words.take("ALTER SOURCE") {
+        let name = words.name()?;
+        return Ok(Some(Kind::command(AlterSource { name, revision: Revision::parse(words)? })));
+    }
+    if words.take("TEST SOURCE") {
+        return Ok(Some(Kind::command(TestSource(words.name()?))));
     }
     let temporary = words.create("TEMPORARY SOURCE");
     let Some(creation) = temporary.or_else(|| words.create("SOURCE")) else {
@@ -45,9 +54,13 @@ struct CreateSource {
 }
 
 impl Command for CreateSource {
+    fn fits_draft(&self) -> bool {
+        !self.is_temporary
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let engine = &session.engine;
-        let SourceDefinition { name, url, options } = &self.definition;
+        let name = &self.definition.name;
         if RESERVED_NAMES.contains(&name.as_str()) {
             return Err(error!(
                 InvalidArgument,
@@ -62,22 +75,43 @@ impl Command for CreateSource {
             && (self.is_temporary
                 || self.creation.should_save::<SavedSource>(name, session, run)?)
         {
-            let source = Source::new(self.definition.clone(), &session.engine.sources.engines)?;
-            source.verify().await?;
-            if !self.is_temporary {
-                engine
-                    .store
-                    .put(name, &SavedSource { url: url.clone(), options: options.clone() })?;
-            }
-            retire(engine.sources.insert(source));
+            install(engine, self.definition.clone(), self.is_temporary).await?;
         }
         Ok(Outcome::done("CREATE SOURCE"))
+    }
+}
+
+struct AlterSource {
+    name: String,
+    revision: Revision,
+}
+
+impl Command for AlterSource {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
+    async fn run(&self, session: &Session, _: &Arc<RunContext>) -> Result<Outcome> {
+        let engine = &session.engine;
+        let _definitions = engine.definitions.lock().await;
+        let mut definition = engine.sources.find(&self.name)?.definition().clone();
+        let saved = engine.store.get::<SavedSource>(&definition.name)?;
+        let is_saved = saved.is_some_and(|saved| {
+            saved.url == definition.url && saved.options == definition.options
+        });
+        self.revision.apply(&mut definition.url, &mut definition.options)?;
+        install(engine, definition, !is_saved).await?;
+        Ok(Outcome::done("ALTER SOURCE"))
     }
 }
 
 struct DropSource(Removal);
 
 impl Command for DropSource {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let engine = &session.engine;
         let name = &self.0.name;
@@ -94,9 +128,32 @@ impl Command for DropSource {
     }
 }
 
-/// Closes a source's connections once the statements that use it have ended.
-fn retire(source: Option<Arc<Source>>) {
-    if let Some(source) = source {
-        tokio::spawn(async move { source.close().await });
+struct TestSource(String);
+
+impl Command for TestSource {
+    fn fits_draft(&self) -> bool {
+        true
     }
+
+    async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
+        let source = session.engine.sources.find(&self.0)?;
+        let tables = match source.list_tables().await?.len() {
+            1 => "1 table".to_owned(),
+            count => format!("{count} tables"),
+        };
+        run.notice(format!("source \"{}\" answers, and has {tables}", source.name()));
+        Ok(Outcome::done("TEST SOURCE"))
+    }
+}
+
+/// Connects to a source, and only then puts it in the place of any that has its name.
+async fn install(engine: &Engine, definition: SourceDefinition, is_temporary: bool) -> Result<()> {
+    let SourceDefinition { name, url, options } = definition.clone();
+    let source = Source::new(definition, &engine.sources.engines)?;
+    source.verify().await?;
+    if !is_temporary {
+        engine.store.put(&name, &SavedSource { url, options })?;
+    }
+    retire(engine.sources.insert(source));
+    Ok(())
 }

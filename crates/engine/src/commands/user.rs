@@ -54,6 +54,10 @@ struct SaveUser {
 }
 
 impl Command for SaveUser {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let engine = &session.engine;
         let name = &self.name;
@@ -100,6 +104,10 @@ fn verifier(password: &str) -> Result<Verifier> {
 struct DropUser(Removal);
 
 impl Command for DropUser {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let _definitions = session.engine.definitions.lock().await;
         let outcome = self.0.apply::<User>(session, run)?;

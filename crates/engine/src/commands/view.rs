@@ -60,6 +60,10 @@ struct CreateView {
 }
 
 impl Command for CreateView {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     async fn run(&self, session: &Session, run: &Arc<RunContext>) -> Result<Outcome> {
         let engine = &session.engine;
         let name = &self.name;
@@ -127,6 +131,10 @@ struct DropView {
 }
 
 impl Command for DropView {
+    fn fits_draft(&self) -> bool {
+        true
+    }
+
     /// Only for a saved view, which is not known until it runs.
     fn needs_admin(&self) -> bool {
         false

@@ -118,6 +118,7 @@ impl Session {
         self.role()?;
         let (session, text) = (self.clone(), request.request.clone());
         self.engine.monitors.start_ad_hoc(
+            self.engine.monitor_sql(),
             request,
             run.differences_to_keep,
             |run_id, results| async move {

@@ -1,6 +1,7 @@
 //! The engine's side of monitors: it runs their SQL.
 
 pub mod ad_hoc;
+mod pair_runs;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use concord_error::{Result, error};
 use concord_federation::{Job, RunContext};
 use concord_monitors::{CheckRequest, Health, ResultCollector, RunSql, not_a_check};
 use concord_report::Judgment;
+use concord_store::history::RunEntry;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
@@ -20,6 +22,11 @@ use crate::statement::Kind;
 use crate::{Engine, Outcome, Rows, Session, Statement};
 
 impl Engine {
+    /// Makes alerts link to their runs in the console at this URL.
+    pub fn link_alerts_to(&self, console_url: String) {
+        self.monitors.link_to_console(console_url);
+    }
+
     /// Runs monitors on their schedules, and delivers their alerts, until the shutdown.
     pub fn start_scheduler(self: &Arc<Self>) {
         self.monitors.serve(self.monitor_sql());
@@ -48,6 +55,10 @@ impl RunSql for MonitorSql {
         dependencies::sources_read_by(&self.0, query)
     }
 
+    fn note_run(&self, run: &RunEntry) -> Result<()> {
+        pair_runs::note_run(&self.0, run)
+    }
+
     fn check<'a>(
         &'a self,
         request: CheckRequest<'a>,
@@ -61,6 +72,7 @@ impl RunSql for MonitorSql {
             run.watermarks = Some(request.watermarks);
             run.job = request.job.map(|name| Arc::new(Job::new(name, true)));
             run.differences_to_keep = request.differences_to_keep;
+            run.keep_cells = request.differences_to_keep > 0;
             let run = Arc::new(run);
             let _listed = self.0.activity.enter_check(request.run_id, request.query, &run);
             judge_into(results, &session, request.query, &run).await

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use concord_checks::Pair;
 use concord_error::Result;
 use concord_federation::{Egress, Source};
-use concord_monitors::{Alert, AlertState, Channel, Check, Monitor};
+use concord_monitors::Channel;
 use datafusion::catalog::TableProvider;
 
 use crate::batches::{batch, flags, in_memory, integers, optional_texts, texts, times};
 use crate::engine::Engine;
-use crate::saved::{SavedPair, User, View};
+use crate::inventory::{self, CheckEntry, MonitorEntry, PairEntry};
+use crate::saved::{User, View};
 
 /// `concord.sources`.
 pub fn sources(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
@@ -49,9 +49,9 @@ pub fn views(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
 
 /// `concord.pairs`.
 pub fn pairs(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let pairs: Vec<Pair> =
-        engine.store.list::<SavedPair>()?.into_iter().map(|(_, saved)| saved.0).collect();
-    let options = |pair: &Pair| {
+    let pairs = inventory::pairs(engine)?;
+    let last = || pairs.iter().map(|pair| pair.last_run.as_ref());
+    let options = |pair: &PairEntry| {
         let values = pair.options.iter().map(|(name, values)| match &values[..] {
             [value] => (name, serde_json::Value::from(value.as_str())),
             values => (name, values.into()),
@@ -60,11 +60,14 @@ pub fn pairs(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
     };
     in_memory(batch([
         ("name", texts(pairs.iter().map(|pair| &pair.name))),
-        ("source_table", texts(pairs.iter().map(|pair| &pair.source))),
-        ("target_table", texts(pairs.iter().map(|pair| &pair.target))),
+        ("source_table", texts(pairs.iter().map(|pair| &pair.source_table))),
+        ("target_table", texts(pairs.iter().map(|pair| &pair.target_table))),
         ("enabled", flags(pairs.iter().map(|pair| pair.enabled))),
         ("options", texts(pairs.iter().map(options))),
         ("description", optional_texts(pairs.iter().map(|pair| pair.description.as_ref()))),
+        ("last_run_id", integers(last().map(|run| Some(run?.run_id)))),
+        ("last_run_at", times(last().map(|run| Some(run?.started_at)))),
+        ("last_status", optional_texts(last().map(|run| Some(run?.status.name())))),
     ])?)
 }
 
@@ -79,37 +82,39 @@ pub fn users(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
 
 /// `concord.monitors`.
 pub fn monitors(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let statuses = engine.monitors.statuses()?;
-    let last = || statuses.iter().map(|status| status.last_run.as_ref());
-    let option =
-        |name: &'static str| statuses.iter().map(move |status| status.monitor.options.get(name));
-    let checks = |monitor: &Monitor| {
-        let check = |check: &Check| format!("CHECK {} AS ({})", check.name, check.query);
+    let monitors = inventory::monitors(engine)?;
+    let last = || monitors.iter().map(|monitor| monitor.last_run.as_ref());
+    let option = |name: &'static str| monitors.iter().map(move |monitor| monitor.options.get(name));
+    let options = |monitor: &MonitorEntry| serde_json::json!(monitor.options).to_string();
+    let checks = |monitor: &MonitorEntry| {
+        let check = |check: &CheckEntry| format!("CHECK {} AS ({})", check.name, check.query);
         monitor.checks.iter().map(check).collect::<Vec<_>>().join(",\n")
     };
+    let problems = |monitor: &MonitorEntry| {
+        (!monitor.problems.is_empty()).then(|| monitor.problems.join("\n"))
+    };
     in_memory(batch([
-        ("name", texts(statuses.iter().map(|status| &status.name))),
-        ("state", texts(statuses.iter().map(|status| status.state))),
-        ("schedule", texts(statuses.iter().map(|status| &status.monitor.schedule))),
+        ("name", texts(monitors.iter().map(|monitor| &monitor.name))),
+        ("state", texts(monitors.iter().map(|monitor| &monitor.state))),
+        ("schedule", texts(monitors.iter().map(|monitor| &monitor.schedule))),
         ("time_zone", texts(option("time_zone").map(|zone| zone.map_or("UTC", String::as_str)))),
-        ("next_run_at", times(statuses.iter().map(|status| status.next_run_at))),
+        ("next_run_at", times(monitors.iter().map(|monitor| monitor.next_run_at))),
         ("last_run_id", integers(last().map(|run| Some(run?.run_id)))),
         ("last_run_at", times(last().map(|run| Some(run?.started_at)))),
         ("last_status", optional_texts(last().map(|run| Some(run?.status.name())))),
         ("description", optional_texts(option("description"))),
-        (
-            "options",
-            texts(
-                statuses.iter().map(|status| serde_json::json!(status.monitor.options).to_string()),
-            ),
-        ),
-        ("checks", texts(statuses.iter().map(|status| checks(&status.monitor)))),
+        ("options", texts(monitors.iter().map(options))),
+        ("checks", texts(monitors.iter().map(checks))),
+        ("overdue", flags(monitors.iter().map(|monitor| monitor.overdue))),
+        ("checks_nothing", flags(monitors.iter().map(|monitor| monitor.checks_nothing))),
+        ("problems", optional_texts(monitors.iter().map(problems))),
     ])?)
 }
 
 /// `concord.channels`. It has no URL, because a webhook's URL is its password.
 pub fn channels(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
     let channels = engine.store.list::<Channel>()?;
+    let errors = channels.iter().map(|(name, _)| inventory::delivery_error(engine, name));
     let option = |name| {
         (name, optional_texts(channels.iter().map(|(_, channel)| channel.public_option(name))))
     };
@@ -120,26 +125,29 @@ pub fn channels(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
         option("sender"),
         option("recipients"),
         option("description"),
+        ("delivery_error", optional_texts(errors.collect::<Result<Vec<_>>>()?)),
     ])?)
 }
 
 /// `concord.alerts`.
 pub fn alerts(engine: &Arc<Engine>) -> Result<Arc<dyn TableProvider>> {
-    let (names, alerts): (Vec<_>, Vec<_>) = engine.store.list::<Alert>()?.into_iter().unzip();
-    let states = names.iter().map(|name| engine.monitors.alert_state(name));
-    let states = states.collect::<Result<Vec<_>>>()?;
+    let alerts = inventory::alerts(engine)?;
     let option = |name: &'static str| alerts.iter().map(move |alert| alert.options.get(name));
     in_memory(batch([
-        ("name", texts(&names)),
+        ("name", texts(alerts.iter().map(|alert| &alert.name))),
         ("monitor", texts(alerts.iter().map(|alert| &alert.monitor))),
         ("condition", texts(alerts.iter().map(|alert| &alert.condition))),
         ("channels", texts(alerts.iter().map(|alert| alert.channels.join(", ")))),
         ("enabled", flags(alerts.iter().map(|alert| alert.enabled))),
-        ("firing", flags(states.iter().map(AlertState::is_firing))),
-        ("last_alert_at", times(states.iter().map(|state| state.sent_at.last().copied()))),
-        ("held_back", integers(states.iter().map(|state| state.held_back.try_into().ok()))),
+        ("firing", flags(alerts.iter().map(|alert| alert.firing))),
+        ("last_alert_at", times(alerts.iter().map(|alert| alert.last_alert_at))),
+        ("held_back", integers(alerts.iter().map(|alert| alert.held_back.try_into().ok()))),
         ("max_alerts", integers(option("max_alerts").map(|count| count?.trim().parse().ok()))),
         ("per", optional_texts(option("per"))),
         ("description", optional_texts(option("description"))),
+        (
+            "delivery_error",
+            optional_texts(alerts.iter().map(|alert| alert.delivery_error.as_ref())),
+        ),
     ])?)
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use concord_error::{Result, error};
 use concord_store::SavedObject;
-use concord_urls::{Secrets, expand};
+use concord_urls::{HIDDEN, Secrets, expand, redact, redact_option};
 use serde::{Deserialize, Serialize};
 
 use crate::message::Message;
@@ -71,6 +71,22 @@ impl Channel {
         };
         options.insert("kind".into(), kind.into());
         Ok(Self { url: url.into(), options })
+    }
+
+    /// The URL for an admin who edits the channel. A webhook's is its password, so all of it is
+    /// hidden unless it is a placeholder.
+    pub fn redacted_url(&self) -> String {
+        let is_placeholder = self.url.starts_with("${");
+        match self.url.starts_with("smtp") {
+            true => redact(&self.url),
+            false if is_placeholder => redact_option("secret", &self.url),
+            false => HIDDEN.into(),
+        }
+    }
+
+    /// The URL and the options as they were written, secrets and all.
+    pub fn into_definition(self) -> (String, Options) {
+        (self.url, self.options)
     }
 
     /// Any option but the secret.

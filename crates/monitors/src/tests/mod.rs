@@ -44,6 +44,10 @@ impl RunSql for Scripted {
         query.split(' ').map(Into::into).collect()
     }
 
+    fn note_run(&self, _: &RunEntry) -> Result<()> {
+        Ok(())
+    }
+
     fn check<'a>(
         &'a self,
         request: CheckRequest<'a>,

@@ -1,28 +1,20 @@
-//! What the console needs beside runs: the tables to choose from, and plain SQL.
+//! The names that the console offers: tables to choose from, and what its editor completes.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use arrow::array::Array;
-use arrow::util::display::array_value_to_string;
 use axum::extract::Query;
 use axum::{Extension, Json};
-use concord_engine::{Outcome, Rows, Session};
-use concord_error::{Result, error};
+use concord_checks::{FUNCTIONS, OPTIONS};
+use concord_engine::Session;
 use concord_federation::names;
 use concord_pg_catalog::Relation;
 use concord_sql_compat::names::{DATABASE, VIEW_SCHEMA};
-use concord_sql_compat::pg_type::without_padding;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 use utoipa::{IntoParams, ToSchema};
 
 use super::failure::Reply;
-use crate::{arrow_failure, log_statement};
 
 const MAX_TABLES: usize = 50;
-const MAX_ROWS: usize = 10_000;
-/// The most memory for the values of one reply.
-const MAX_REPLY_BYTES: usize = 16 << 20;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -37,6 +29,14 @@ pub struct Tables {
     tables: Vec<Table>,
     /// How many match.
     total: usize,
+    problems: Vec<SourceProblem>,
+}
+
+/// A source whose tables could not be listed. Those that it had before may still be among the tables.
+#[derive(Serialize, ToSchema)]
+pub struct SourceProblem {
+    source: String,
+    message: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -66,7 +66,8 @@ pub async fn tables(
     let search = search.search.unwrap_or_default().to_lowercase();
     let relations = session.relations().await?;
     let of_sources = relations.iter().filter(|relation| relation.schema != DATABASE);
-    let mut found: Vec<_> = of_sources.map(|relation| (name_of(relation), relation)).collect();
+    let mut found: Vec<_> =
+        of_sources.map(|relation| (names::join(&path_of(relation)), relation)).collect();
     found.retain(|(name, _)| {
         let name = name.to_lowercase();
         search.split_whitespace().all(|word| name.contains(word))
@@ -77,14 +78,14 @@ pub async fn tables(
     });
     let total = found.len();
     let tables = found.into_iter().take(MAX_TABLES).map(|(name, relation)| table(name, relation));
-    Ok(Json(Tables { tables: tables.collect(), total }))
+    Ok(Json(Tables { tables: tables.collect(), total, problems: problems(&session) }))
 }
 
-fn name_of(relation: &Relation) -> String {
+fn path_of(relation: &Relation) -> Vec<&str> {
     let mut parts: Vec<_> =
         relation.schema.splitn(2, '.').filter(|_| relation.schema != VIEW_SCHEMA).collect();
     parts.push(&relation.name);
-    names::join(&parts)
+    parts
 }
 
 fn table(name: String, relation: &Relation) -> Table {
@@ -99,70 +100,59 @@ fn table(name: String, relation: &Relation) -> Table {
     Table { name, is_view, estimated_rows, columns, unique_indexes }
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SqlRequest {
-    /// One statement.
-    sql: String,
+#[derive(Serialize, ToSchema)]
+pub struct Catalog {
+    /// Those of the sources, the views, and those of the schema `concord`.
+    tables: Vec<CatalogTable>,
+    /// The `reconcile_*` functions.
+    functions: Vec<CatalogFunction>,
+    /// What each option of theirs is for, by its name.
+    options: BTreeMap<String, String>,
+    problems: Vec<SourceProblem>,
 }
 
-#[derive(Default, Serialize, ToSchema)]
-pub struct SqlResult {
-    /// For a statement without rows, such as `CREATE PAIR`.
-    tag: Option<String>,
+#[derive(Serialize, ToSchema)]
+pub struct CatalogTable {
+    /// Its source, its schema unless that is the default, and its name. A view has only a name.
+    path: Vec<String>,
     columns: Vec<String>,
-    /// The first 10,000 or the first 16 MB, with each value as text.
-    rows: Vec<Vec<Option<String>>>,
-    truncated: bool,
-    notices: Vec<String>,
 }
 
-/// Runs one statement, with the caller's rights
-#[utoipa::path(post, path = "/sql", tag = "Console", request_body = SqlRequest,
-    responses((status = 200, description = "Its rows or its tag", body = SqlResult)))]
-pub async fn sql(
-    Extension(session): Extension<Session>,
-    Json(request): Json<SqlRequest>,
-) -> Reply<Json<SqlResult>> {
-    let started_at = Instant::now();
-    let result = execute(&session, &request.sql).await;
-    log_statement(&session, started_at, result.as_ref().map(|result| result.rows.len() as u64));
-    Ok(Json(result?))
+#[derive(Serialize, ToSchema)]
+pub struct CatalogFunction {
+    name: String,
+    help: String,
+    options: Vec<String>,
+    columns: Vec<String>,
 }
 
-async fn execute(session: &Session, sql: &str) -> Result<SqlResult> {
-    let Ok([statement]) = <[_; 1]>::try_from(session.parse(sql).await?) else {
-        return Err(error!(Syntax, "expected one statement"));
-    };
-    let run = Arc::new(session.new_run());
-    let result = match session.execute(&statement, run.clone()).await? {
-        Outcome::Rows(rows) => first_rows(rows).await?,
-        Outcome::Done { tag } => SqlResult { tag: Some(tag), ..SqlResult::default() },
-    };
-    Ok(SqlResult { notices: run.take_notices(), ..result })
-}
-
-async fn first_rows(mut stream: Rows) -> Result<SqlResult> {
-    let columns = stream.schema().fields().iter().map(|field| field.name().clone()).collect();
-    let mut rows = Vec::new();
-    let mut bytes = 0;
-    while let Some(batch) = stream.next_at_most(MAX_ROWS + 1).await? {
-        for row in 0..batch.num_rows() {
-            let cells = batch.columns().iter().map(|column| {
-                let has_value = column.slice(row, 1).logical_null_count() == 0;
-                let text = has_value.then(|| array_value_to_string(column, row)).transpose();
-                text.map(|text| {
-                    text.map(|text| without_padding(&text, column.data_type()).to_owned())
-                })
-            });
-            let cells = cells.collect::<Result<Vec<_>, _>>().map_err(arrow_failure)?;
-            bytes +=
-                size_of_val(&cells[..]) + cells.iter().flatten().map(String::len).sum::<usize>();
-            if rows.len() == MAX_ROWS || bytes > MAX_REPLY_BYTES {
-                return Ok(SqlResult { columns, rows, truncated: true, ..SqlResult::default() });
-            }
-            rows.push(cells);
+/// The names that an editor completes
+#[utoipa::path(get, path = "/sql/catalog", tag = "Console",
+    responses((status = 200, description = "Tables, functions and options", body = Catalog)))]
+pub async fn catalog(Extension(session): Extension<Session>) -> Reply<Json<Catalog>> {
+    let relations = session.relations().await?;
+    let tables = relations.iter().map(|relation| CatalogTable {
+        path: path_of(relation).into_iter().map(Into::into).collect(),
+        columns: relation.fields.iter().map(|field| field.name().clone()).collect(),
+    });
+    let functions = FUNCTIONS.iter().map(|function| {
+        let options = OPTIONS.iter().filter(|option| option.accepted_by(function.name));
+        CatalogFunction {
+            name: function.name.into(),
+            help: function.help.into(),
+            options: options.map(|option| option.name.into()).collect(),
+            columns: function.schema().fields().iter().map(|field| field.name().clone()).collect(),
         }
-    }
-    Ok(SqlResult { columns, rows, ..SqlResult::default() })
+    });
+    Ok(Json(Catalog {
+        tables: tables.collect(),
+        functions: functions.collect(),
+        options: OPTIONS.iter().map(|option| (option.name.into(), option.help.into())).collect(),
+        problems: problems(&session),
+    }))
+}
+
+fn problems(session: &Session) -> Vec<SourceProblem> {
+    let failures = session.listing_failures().into_iter();
+    failures.map(|(source, error)| SourceProblem { source, message: error.message }).collect()
 }

@@ -17,8 +17,18 @@ use super::failure::Reply;
 use super::model::{Differences, TableDifference, cut_note, final_status};
 
 /// Those of `reconcile_diff`, so that the file can serve as an accept list.
-const COLUMNS: &str = "kind,row_key,column_name,source_value,target_value,cause,hint,\
-                       source_table,target_table,row_values";
+const COLUMNS: [&str; 10] = [
+    "kind",
+    "row_key",
+    "column_name",
+    "source_value",
+    "target_value",
+    "cause",
+    "hint",
+    "source_table",
+    "target_table",
+    "row_values",
+];
 
 #[derive(Clone, Copy, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -64,7 +74,7 @@ pub async fn download(
     ];
     let mut listed = 0;
     let chunks: BoxStream<'static, Result<String>> = Box::pin(try_stream! {
-        yield style.header();
+        yield style.header(&COLUMNS);
         while let Some(page) = pages.next_page()? {
             listed += page.len();
             yield page.iter().map(|difference| style.line(difference)).collect();
@@ -85,13 +95,14 @@ pub fn cut_mark(listed: usize) -> String {
 pub fn whole_file(differences: &[TableDifference]) -> String {
     let style = Style { bom: Some(true), raw: None };
     let lines = differences.iter().map(|difference| style.line(difference));
-    std::iter::once(style.header()).chain(lines).collect()
+    std::iter::once(style.header(&COLUMNS)).chain(lines).collect()
 }
 
 impl Style {
-    fn header(self) -> String {
+    /// The first line of a file.
+    pub fn header(self, columns: &[impl AsRef<str>]) -> String {
         let mark = if self.bom == Some(true) { "\u{feff}" } else { "" };
-        format!("{mark}{COLUMNS}\r\n")
+        format!("{mark}{}", self.record(columns.iter().map(|name| Some(name.as_ref()))))
     }
 
     fn line(self, row: &TableDifference) -> String {
@@ -108,8 +119,13 @@ impl Style {
             &tables.target_table,
             &difference.row_values,
         ];
-        let fields = cells.map(|cell| cell.as_deref().map(|text| self.field(text)));
-        fields.map(Option::unwrap_or_default).join(",") + "\r\n"
+        self.record(cells.into_iter().map(Option::as_deref))
+    }
+
+    /// One line of a file.
+    pub fn record<'a>(self, cells: impl Iterator<Item = Option<&'a str>>) -> String {
+        let fields = cells.map(|cell| cell.map(|text| self.field(text)).unwrap_or_default());
+        fields.collect::<Vec<_>>().join(",") + "\r\n"
     }
 
     fn field(self, text: &str) -> String {

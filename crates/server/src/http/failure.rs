@@ -31,18 +31,23 @@ pub struct Cause {
     hint: Option<Box<str>>,
 }
 
-impl Failure {
-    pub fn new(status: StatusCode, error: Error) -> Self {
+impl From<Error> for Cause {
+    fn from(error: Error) -> Self {
         if error.kind == ErrorKind::Internal {
             tracing::error!(%error, "a request met a fault");
         }
-        let error = Cause {
+        Self {
             code: error.kind.sqlstate(),
             message: error.message,
             detail: error.detail.map(Into::into),
             hint: error.hint.map(Into::into),
-        };
-        Self { status, error, run_id: None }
+        }
+    }
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, error: Error) -> Self {
+        Self { status, error: error.into(), run_id: None }
     }
 }
 

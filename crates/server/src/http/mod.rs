@@ -14,12 +14,14 @@ mod guard;
 mod logins;
 mod metrics;
 mod model;
+mod objects;
 mod openapi;
 mod record;
 mod report;
 mod request;
 mod runs;
 mod schemas;
+mod sql;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -91,7 +93,11 @@ fn router(shared: &Arc<Shared>) -> Router {
         .route("/reconciliation/runs/{id}/diff", get(csv::download))
         .route("/reconciliation/runs/{id}/report", get(console::download))
         .route("/reconciliation/tables", get(browse::tables))
-        .route("/sql", post(browse::sql))
+        .route("/objects", get(objects::list).post(objects::save))
+        .route("/sql", post(sql::statement))
+        .route("/sql/script", post(sql::script))
+        .route("/sql/csv", post(sql::download))
+        .route("/sql/catalog", get(browse::catalog))
         .route("/metrics", get(metrics::scrape))
         .route_layer(from_fn_with_state(api.clone(), logins::require));
     for_users

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::datatypes::DataType;
 use chrono::{DateTime, Utc};
 use concord_checks::FUNCTIONS;
-use concord_engine::Session;
+use concord_engine::{Explanation, Session};
 use concord_error::{Result, error};
 use concord_report::{Audit, Difference, Record, Status};
 use concord_store::Store;
@@ -16,10 +16,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::openapi::{RefOr, Schema};
-use utoipa::{PartialSchema, ToSchema};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::record::AuditRecord;
-use super::report::{Asked, Saved, Seen};
+use super::report::{Asked, DEFAULT_DIFFS, Saved, Seen};
+use super::request::MAX_DIFFS;
 use super::schemas::flattened;
 
 const PAGE_ROWS: u32 = 2_000;
@@ -77,6 +78,25 @@ pub struct Run {
     pub truncated: bool,
     #[serde(skip)]
     audit: Audit,
+}
+
+/// How much of a run to show.
+#[derive(Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct Part {
+    /// How many of the kept differences to list: 10,000 unless given.
+    max_diffs: Option<usize>,
+    /// Shows the run as if it had checked only this table: its status, counts, findings and map.
+    source_table: Option<String>,
+    /// The same for the target.
+    target_table: Option<String>,
+    /// Lists only the kept differences of this kind.
+    kind: Option<String>,
+    /// Lists only those in this column.
+    column_name: Option<String>,
+    /// Lists only those with this cause.
+    cause: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -193,25 +213,78 @@ pub fn final_status(store: &Store, run_id: i64) -> Result<Status> {
     }
 }
 
+impl Part {
+    /// Whether it takes in these tables.
+    fn has_tables(&self, source: Option<&str>, target: Option<&str>) -> bool {
+        allows(&self.source_table, source) && allows(&self.target_table, target)
+    }
+
+    fn has_difference(&self, row: &TableDifference) -> bool {
+        let TableDifference { difference, tables, .. } = row;
+        self.has_tables(tables.source_table.as_deref(), tables.target_table.as_deref())
+            && allows(&self.kind, difference.kind.as_deref())
+            && allows(&self.column_name, difference.column_name.as_deref())
+            && allows(&self.cause, difference.cause.as_deref())
+    }
+
+    fn names_tables(&self) -> bool {
+        self.source_table.is_some() || self.target_table.is_some()
+    }
+}
+
+/// Whether a value is the wanted one, if any is wanted.
+fn allows(wanted: &Option<String>, value: Option<&str>) -> bool {
+    wanted.is_none() || wanted.as_deref() == value
+}
+
 impl Run {
     pub async fn read(session: &Session, run_id: i64, max_diffs: usize) -> Result<Self> {
+        Self::read_part(session, run_id, Part { max_diffs: Some(max_diffs), ..Part::default() })
+            .await
+    }
+
+    pub async fn read_part(session: &Session, run_id: i64, part: Part) -> Result<Self> {
         let session = session.clone();
-        let read = tokio::task::spawn_blocking(move || Self::load(&session, run_id, max_diffs));
+        let read = tokio::task::spawn_blocking(move || Self::load(&session, run_id, &part));
         read.await.map_err(|_| error!(Internal, "could not read run {run_id}"))?
     }
 
-    fn load(session: &Session, run_id: i64, max_diffs: usize) -> Result<Self> {
+    fn load(session: &Session, run_id: i64, part: &Part) -> Result<Self> {
+        let max_diffs = part.max_diffs.unwrap_or(DEFAULT_DIFFS).min(MAX_DIFFS);
         let store = session.history()?;
-        let entry = entry(&store, run_id)?;
+        let mut entry = entry(&store, run_id)?;
         let has_ended = entry.has_ended();
         let (asked, seen) = store.report(run_id)?.unzip();
         let Saved { mut seen, audit } = from_json(seen.flatten().filter(|_| has_ended))?;
-        let results = if has_ended { store.results(run_id)? } else { Vec::new() };
-        let (mut pages, mut diffs) = (Differences::new(store, run_id, &results), Vec::new());
+        let mut results = if has_ended { store.results(run_id)? } else { Vec::new() };
+        let result_count = results.len();
+        results.retain(|(_, result)| {
+            part.has_tables(result.source_table.as_deref(), result.target_table.as_deref())
+        });
+        if has_ended && part.names_tables() {
+            if results.is_empty() {
+                return Err(error!(UndefinedObject, "run {run_id} did not check those tables"));
+            }
+            entry = entry.with_totals(&results);
+        }
+        let mut pages = Differences::new(store.clone(), run_id, &results);
+        if has_ended && (entry.monitor.is_some() || results.len() < result_count) {
+            seen = Seen::explained(explanations(&store, run_id, part)?);
+            if pages.has_many_pairs {
+                seen.keep_only_findings();
+            }
+        }
+        let mut diffs = Vec::new();
         while has_ended
             && diffs.len() <= max_diffs
-            && let Some(page) = pages.next_page()?
+            && let Some(mut page) = pages.next_page()?
         {
+            let count = page.len();
+            page.retain(|row| part.has_difference(row));
+            if page.len() < count {
+                // They go by their places among all the differences.
+                seen.whole_rows.clear();
+            }
             diffs.extend(page);
         }
         let truncated = pages.is_cut || diffs.len() > max_diffs;
@@ -269,6 +342,16 @@ impl Run {
             audit: self.audit.clone(),
         }
     }
+}
+
+/// What the history keeps of a run's content checks on the tables of `part`.
+fn explanations(store: &Store, run_id: i64, part: &Part) -> Result<Vec<Explanation>> {
+    let mut explanations = Vec::new();
+    for text in store.explanations(run_id)? {
+        explanations.extend(from_json::<Option<Explanation>>(Some(text))?);
+    }
+    explanations.retain(|each| part.has_tables(Some(&each.source_table), Some(&each.target_table)));
+    Ok(explanations)
 }
 
 fn from_json<T: DeserializeOwned + Default>(text: Option<String>) -> Result<T> {

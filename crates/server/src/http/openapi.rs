@@ -11,7 +11,7 @@ use utoipa::OpenApi;
 use super::failure::Failure;
 use super::report::{DEFAULT_DIFFS, Mode};
 use super::request::MAX_DIFFS;
-use super::{browse, console, csv, logins, metrics, runs};
+use super::{browse, console, csv, logins, metrics, objects, runs, sql};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -28,7 +28,12 @@ use super::{browse, console, csv, logins, metrics, runs};
         csv::download,
         console::download,
         browse::tables,
-        browse::sql,
+        browse::catalog,
+        objects::list,
+        objects::save,
+        sql::statement,
+        sql::script,
+        sql::download,
         logins::show,
         logins::open,
         logins::close,

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use concord_checks::OptionSpec;
-use concord_engine::{Procedure, RunContext, Session, Started, Steps};
+use concord_engine::{Explanation, Procedure, RunContext, Session, Started, Steps};
 use concord_error::{ErrorKind, Result, error};
 use concord_report::{Audit, BucketMap, Evidence, Finding, Record, WholeRow};
 use concord_store::history::AdHocRun;
@@ -56,7 +56,7 @@ pub struct Asked {
     pub sql: Vec<String>,
 }
 
-/// What a run saw beyond its results. A monitor's run has none of it.
+/// What a run saw beyond its results. A monitor's run has the findings, columns and map.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Seen {
     /// The rows of `reconcile_schema`. They have no part in the status.
@@ -259,14 +259,24 @@ async fn inform(steps: &mut Steps, what: &str, sql: Option<String>) -> Result<Ve
 
 impl Seen {
     fn new(mut evidence: Vec<Evidence>) -> Self {
+        let mut seen = Self::explained(evidence.iter_mut().map(Explanation::take_from).collect());
+        if let Ok([only]) = <[Evidence; 1]>::try_from(evidence) {
+            seen.whole_rows = only.whole_rows;
+            seen.identical = only.is_identical;
+        }
+        seen
+    }
+
+    /// The findings of some content checks. If there is just one, also its columns and its map.
+    pub fn explained(mut explanations: Vec<Explanation>) -> Self {
         let mut seen = Self::default();
-        for each in &mut evidence {
+        for each in &mut explanations {
             for finding in std::mem::take(&mut each.findings) {
                 let table = SourceTable { source_table: each.source_table.clone() };
                 seen.findings.push(TableFinding { table, finding });
             }
         }
-        let Ok([only]) = <[Evidence; 1]>::try_from(evidence) else { return seen };
+        let Ok([only]) = <[Explanation; 1]>::try_from(explanations) else { return seen };
         let mut changed = BTreeMap::new();
         for TableFinding { finding, .. } in &seen.findings {
             *changed.entry(finding.column_name.clone()).or_insert(0) += finding.row_count;
@@ -277,9 +287,13 @@ impl Seen {
             column_name,
         };
         seen.columns = only.columns.into_iter().map(count).collect();
-        seen.whole_rows = only.whole_rows;
         seen.bucket_map = only.map;
-        seen.identical = only.is_identical;
         seen
+    }
+
+    /// Leaves out what can only be read as being about one pair of tables.
+    pub fn keep_only_findings(&mut self) {
+        self.columns.clear();
+        self.bucket_map = None;
     }
 }

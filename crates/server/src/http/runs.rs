@@ -6,6 +6,7 @@ use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use chrono::{DateTime, Utc};
 use concord_engine::Session;
 use concord_error::error;
 use concord_store::history::RunFilter;
@@ -13,9 +14,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::failure::{Failure, Reply};
-use super::model::{self, Run, RunSummary};
+use super::model::{self, Part, Run, RunSummary};
 use super::report::{DEFAULT_DIFFS, Mode};
-use super::request::{MAX_DIFFS, RunRequest};
+use super::request::RunRequest;
 
 const DEFAULT_PAGE_RUNS: u32 = 50;
 const MAX_PAGE_RUNS: u32 = 1_000;
@@ -112,9 +113,16 @@ pub struct Paging {
     before: Option<i64>,
     monitor: Option<String>,
     mode: Option<String>,
+    /// One status, or several with commas between. With `table`, it is the status of that table.
     status: Option<String>,
     /// Text in the name of a table or of the monitor.
     search: Option<String>,
+    /// Text in the name of a table that the run checked, or would have checked but for an error.
+    table: Option<String>,
+    /// Only runs that started at this time or later.
+    since: Option<DateTime<Utc>>,
+    /// Only runs that started before this time.
+    until: Option<DateTime<Utc>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -132,12 +140,12 @@ pub async fn list(
     Extension(session): Extension<Session>,
     Query(paging): Query<Paging>,
 ) -> Reply<Json<RunPage>> {
-    let Paging { limit, before, monitor, mode, status, search } = paging;
+    let Paging { limit, before, monitor, mode, status, search, table, since, until } = paging;
     let limit = limit.unwrap_or(DEFAULT_PAGE_RUNS);
     if !(1..=MAX_PAGE_RUNS).contains(&limit) {
         return Err(error!(InvalidArgument, "limit must be from 1 to {MAX_PAGE_RUNS}").into());
     }
-    let filter = RunFilter { before, monitor, mode, status, search };
+    let filter = RunFilter { before, monitor, mode, status, search, table, since, until };
     let mut runs = session.history()?.run_entries(&filter, limit + 1)?;
     let has_more = runs.len() > limit as usize;
     runs.truncate(limit as usize);
@@ -145,25 +153,16 @@ pub async fn list(
     Ok(Json(RunPage { runs: runs.into_iter().map(Into::into).collect(), next }))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct Showing {
-    /// How many of the kept differences to list: 10,000 unless given.
-    max_diffs: Option<usize>,
-}
-
 /// One run, with its progress or its results
 #[utoipa::path(get, path = "/reconciliation/runs/{id}", operation_id = "show_run", tag = "History",
-    params(("id" = i64, Path, description = "The run's number"), Showing),
+    params(("id" = i64, Path, description = "The run's number"), Part),
     responses((status = 200, description = "The run", body = Run)))]
 pub async fn show(
     Extension(session): Extension<Session>,
     Path(run_id): Path<i64>,
-    Query(showing): Query<Showing>,
+    Query(part): Query<Part>,
 ) -> Reply<Json<Run>> {
-    let max_diffs = showing.max_diffs.unwrap_or(DEFAULT_DIFFS).min(MAX_DIFFS);
-    Ok(Json(Run::read(&session, run_id, max_diffs).await?))
+    Ok(Json(Run::read_part(&session, run_id, part).await?))
 }
 
 /// Cancels a run

@@ -5,6 +5,7 @@
 //! states of its alerts.
 
 mod notifications;
+mod pair_runs;
 mod reports;
 mod results;
 mod runs;
@@ -15,7 +16,8 @@ use concord_report::Status;
 use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, Params, Row};
 
-pub use notifications::{Attempt, Notification, Pending};
+pub use notifications::{Attempt, Notification, Pending, Undelivered};
+pub use pair_runs::PairRun;
 pub use reports::{AdHocRun, RunEntry, RunFilter, RunState};
 pub use results::{CheckRecord, CheckResult, Scopes, TablePair, Watermark, WatermarkMove};
 pub use runs::{NewRun, Run};

@@ -49,6 +49,29 @@ pub enum Attempt {
     },
 }
 
+/// A message that did not reach all whom it was for.
+#[derive(Debug, Clone)]
+pub struct Undelivered {
+    pub channel: String,
+    pub error: String,
+    /// It has not been given up.
+    pub is_retried: bool,
+}
+
+impl Undelivered {
+    /// Reads a notification that has been tried. `None` if it was delivered.
+    fn read(row: &Row) -> rusqlite::Result<Option<Self>> {
+        let status: String = row.get("status")?;
+        // After a retry that succeeded, the error is that of an earlier attempt.
+        if status == "sent" && row.get::<_, i64>("attempts")? > 1 {
+            return Ok(None);
+        }
+        let channel = row.get("channel")?;
+        let error: Option<String> = row.get("last_error")?;
+        Ok(error.map(|error| Self { channel, error, is_retried: status == "pending" }))
+    }
+}
+
 impl Store {
     /// Saves what a run's alerts came to: their new states, by name, and their notifications.
     pub fn save_alerts(
@@ -93,6 +116,23 @@ impl Store {
             })
         };
         self.read(|store| all(store, sql, [], read))
+    }
+
+    /// Why a channel is held up, or else why the last message that it tried was not delivered.
+    pub fn undelivered_by(&self, channel: &str) -> Result<Option<Undelivered>> {
+        let sql = "SELECT * FROM notifications WHERE notification_id = coalesce(
+                       (SELECT min(notification_id) FROM notifications
+                        WHERE channel = ?1 AND status = 'pending' AND attempts > 0),
+                       (SELECT notification_id FROM notifications WHERE channel = ?1 AND attempts > 0
+                        ORDER BY notification_id DESC LIMIT 1))";
+        Ok(self.read(|store| all(store, sql, [channel], Undelivered::read))?.pop().flatten())
+    }
+
+    /// Why the last message that a channel tried for an alert was not delivered.
+    pub fn undelivered_for(&self, alert: &str, channel: &str) -> Result<Option<Undelivered>> {
+        let sql = "SELECT * FROM notifications WHERE alert = ?1 AND channel = ?2 AND attempts > 0
+                   ORDER BY notification_id DESC LIMIT 1";
+        Ok(self.read(|store| all(store, sql, (alert, channel), Undelivered::read))?.pop().flatten())
     }
 
     pub fn save_attempt(&self, notification_id: i64, attempt: &Attempt) -> Result<()> {

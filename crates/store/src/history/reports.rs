@@ -15,7 +15,7 @@ pub struct AdHocRun {
     pub user: String,
     /// `source → target`, until the results name them.
     pub tables: Option<String>,
-    /// What was asked, as JSON.
+    /// What was asked, as a JSON object. Its member `sql` lists the queries that decide the status.
     pub request: String,
 }
 
@@ -55,9 +55,16 @@ pub struct RunFilter {
     pub before: Option<i64>,
     pub monitor: Option<String>,
     pub mode: Option<String>,
+    /// One status, or several with commas between. With `table`, it is the status of that table.
     pub status: Option<String>,
     /// Text that the names of the tables or of the monitor hold.
     pub search: Option<String>,
+    /// Text in the name of a table that the run checked, or would have checked but for an error.
+    pub table: Option<String>,
+    /// Only runs that started at this time or later.
+    pub since: Option<Time>,
+    /// Only runs that started before this time.
+    pub until: Option<Time>,
 }
 
 impl RunState {
@@ -83,7 +90,7 @@ impl RunEntry {
         matches!(self.state, RunState::Ended(_))
     }
 
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
             run_id: row.get("run_id")?,
             monitor: row.get("monitor")?,
@@ -139,16 +146,30 @@ impl Store {
 
     /// The newest first.
     pub fn run_entries(&self, filter: &RunFilter, limit: u32) -> Result<Vec<RunEntry>> {
-        let RunFilter { before, monitor, mode, status, search } = filter;
+        let RunFilter { before, monitor, mode, status, search, table, since, until } = filter;
         // Spelled apart, so that one monitor's runs are found by the index.
         let of_monitor = if monitor.is_some() { "monitor = ?2" } else { "?2 IS NULL" };
+        let has_status = "(?4 IS NULL OR instr(',' || ?4 || ',', ',' || status || ','))";
+        // An error that names no table counts for those that the run was asked about, and for those
+        // that the other runs of its monitor name.
+        let has_table = format!(
+            "EXISTS (SELECT 1 FROM results WHERE results.run_id = runs.run_id AND {has_status} AND (
+                 instr(lower(concat_ws(' ', source_table, target_table)), lower(?7))
+                 OR status = 'error' AND coalesce(source_table, target_table) IS NULL AND (
+                     instr(lower(runs.tables), lower(?7)) OR runs.monitor IN (
+                         SELECT monitor FROM runs AS others
+                         WHERE instr(lower(others.tables), lower(?7))))))"
+        );
         let sql = format!(
             "SELECT * FROM runs WHERE run_id < ?1 AND {of_monitor}
-             AND (?3 IS NULL OR mode = ?3) AND (?4 IS NULL OR status = ?4)
+             AND (?3 IS NULL OR mode = ?3) AND iif(?7 IS NULL, {has_status}, {has_table})
+             AND (?8 IS NULL OR started_at >= ?8) AND (?9 IS NULL OR started_at < ?9)
              AND (?5 IS NULL OR instr(lower(concat_ws(' ', monitor, tables)), lower(?5)))
              ORDER BY run_id DESC LIMIT ?6"
         );
-        let values = params![before.unwrap_or(i64::MAX), monitor, mode, status, search, limit];
+        let before = before.unwrap_or(i64::MAX);
+        let [since, until] = [since, until].map(|time| time.map(|time| time.timestamp_micros()));
+        let values = params![before, monitor, mode, status, search, limit, table, since, until];
         self.read(|store| all(store, &sql, values, RunEntry::read))
     }
 

@@ -48,6 +48,11 @@ pub struct CheckResult {
     /// Saved with the result, and read back only by [`Store::first_differences`].
     pub kept: Vec<Difference>,
     pub more_differences: bool,
+    /// The kept differences are the rows of the query, and not what a content check saw besides.
+    pub lists_query_rows: bool,
+    /// As JSON, one for each content check that found differences. Saved with the result, and read
+    /// back only by [`Store::explanations`].
+    pub explanations: Vec<String>,
 }
 
 /// Where the next window of a check starts.
@@ -164,6 +169,13 @@ impl Store {
         self.read(|store| results_of(store, run_id))
     }
 
+    /// The explanations of all of a run's results.
+    pub fn explanations(&self, run_id: i64) -> Result<Vec<String>> {
+        let sql = "SELECT content FROM results JOIN explanations USING (result_id)
+                   WHERE run_id = ?1 ORDER BY explanations.rowid";
+        self.read(|store| all(store, sql, [run_id], |row| row.get(0)))
+    }
+
     pub fn first_differences(&self, result_id: i64, limit: u32) -> Result<Vec<Difference>> {
         let sql = "SELECT * FROM differences WHERE result_id = ?1 ORDER BY rowid LIMIT ?2";
         self.read(|store| all(store, sql, (result_id, limit), read_difference))
@@ -239,6 +251,7 @@ macro_rules! result_columns {
             Ok(CheckResult {
                 status: status(row)?,
                 kept: Vec::new(),
+                explanations: Vec::new(),
                 $($column: row.get(stringify!($column))?),*
             })
         }
@@ -249,7 +262,7 @@ result_columns! {
     monitor_check, check_name, source_table, target_table, differences, summary, notes, group_key,
     column_name, source_rows, target_rows, missing, extra, changed, difference_percent, details,
     window_from, window_to, options, snapshots, duration_ms, more_differences, source_location,
-    target_location
+    target_location, lists_query_rows
 }
 
 pub(super) fn insert_result(
@@ -258,6 +271,9 @@ pub(super) fn insert_result(
     result: &CheckResult,
 ) -> rusqlite::Result<()> {
     let result_id = insert_row(store, run_id, result)?;
+    for content in &result.explanations {
+        store.execute("INSERT INTO explanations VALUES (?1, ?2)", (result_id, content))?;
+    }
     let mut insert =
         store.prepare_cached("INSERT INTO differences VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     for difference in &result.kept {

@@ -8,7 +8,7 @@ use rusqlite::{Connection, Row, params};
 use serde_json::json;
 
 use super::results::{insert_result, results_of};
-use super::{CheckResult, Time, all, status, time};
+use super::{CheckResult, RunEntry, RunState, Time, all, status, time};
 use crate::Store;
 
 /// Old runs are deleted this many to a transaction, so that nobody waits long for the store.
@@ -103,14 +103,23 @@ impl Store {
         self.read(|store| all(store, sql, [], |row| row.get(0)))
     }
 
-    /// The monitor's last run since a time that ended in a verdict or an error.
+    /// The monitor's last run since a time that took place and has ended. It may have checked
+    /// nothing.
     pub fn last_run(&self, monitor: &str, since: Time) -> Result<Option<Run>> {
         let sql = "SELECT * FROM runs WHERE monitor = ?1 AND started_at >= ?2
-                   AND status IN ('pass', 'fail', 'error') ORDER BY started_at DESC, run_id DESC
-                   LIMIT 1";
+                   AND EXISTS (SELECT 1 FROM results WHERE results.run_id = runs.run_id)
+                   AND status NOT IN ('queued', 'running')
+                   ORDER BY started_at DESC, run_id DESC LIMIT 1";
         Ok(self
             .read(|store| all(store, sql, (monitor, since.timestamp_micros()), Run::read))?
             .pop())
+    }
+
+    /// Whether a run of the monitor has fallen due, and was skipped, since this one was queued.
+    pub fn has_skipped_since(&self, monitor: &str, run_id: i64) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM runs
+                                  WHERE monitor = ?1 AND run_id > ?2 AND status = 'skipped')";
+        self.read(|store| store.query_row(sql, (monitor, run_id), |row| row.get(0)))
     }
 
     /// The runs whose alerts have not been raised, each with its monitor, oldest first.
@@ -151,53 +160,73 @@ struct Tally {
 }
 
 fn total_up(store: &Connection, run_id: i64, duration_ms: Option<i64>) -> rusqlite::Result<()> {
-    let results = results_of(store, run_id)?;
-    // Checks of one pair count the same rows again, so the largest count stands for the pair.
-    // Groups do not, so they are added up first.
-    let mut checks = BTreeMap::new();
-    // One of a check's groups may be that of NULL.
-    let in_groups = results.iter().map(|(_, r)| r).filter(|result| result.group_key.is_some());
-    let grouped: BTreeSet<_> = in_groups
-        .map(|result| (result.tables(), &result.monitor_check, &result.check_name))
-        .collect();
-    for (result_id, result) in &results {
-        let name = result.tables().ok_or(&result.monitor_check);
-        let check = (result.tables(), &result.monitor_check, &result.check_name);
-        let apart = (!grouped.contains(&check)).then_some(result_id);
-        let key = (name, &result.monitor_check, &result.check_name, apart);
-        let tally = checks.entry(key).or_insert(Tally::NONE);
-        tally.merge(&Tally::from_result(result), i64::saturating_add);
-    }
-    let mut pairs = BTreeMap::new();
-    for ((name, ..), tally) in checks {
-        pairs.entry(name).or_insert(Tally::NONE).merge(&tally, i64::max);
-    }
-    let mut total = Tally::NONE;
-    pairs.values().for_each(|tally| total.merge(tally, i64::saturating_add));
-    let count = |status| pairs.values().filter(|tally| tally.status == status).count() as i64;
-    let tables: Vec<&str> = pairs.keys().filter_map(|name| name.as_deref().ok()).collect();
+    let run = store.query_row("SELECT * FROM runs WHERE run_id = ?1", [run_id], RunEntry::read)?;
+    let run = run.with_totals(&results_of(store, run_id)?);
     store.execute(
         "UPDATE runs SET status = ?2, duration_ms = ?3, summary = ?4, differences = ?5,
-             source_rows = ?6, target_rows = ?7, tables = coalesce(nullif(?8, ''), tables),
+             source_rows = ?6, target_rows = ?7, tables = ?8,
              consistent = ?9, inconsistent = ?10, errors = ?11, unreconciled = ?12,
              awaits_alerts = monitor IS NOT NULL
          WHERE run_id = ?1",
         params![
             run_id,
-            total.status.name(),
+            run.state.name(),
             duration_ms,
-            summary(&results),
-            total.differences,
-            total.rows[0],
-            total.rows[1],
-            tables.join("\n"),
-            count(Status::Pass),
-            count(Status::Fail),
-            count(Status::Error),
-            count(Status::Skipped),
+            run.summary,
+            run.differences,
+            run.source_rows,
+            run.target_rows,
+            run.tables,
+            run.consistent,
+            run.inconsistent,
+            run.errors,
+            run.unreconciled,
         ],
     )?;
     Ok(())
+}
+
+impl RunEntry {
+    /// The run as it ends with just these results: their worst status, and their counts.
+    pub fn with_totals(self, results: &[(i64, CheckResult)]) -> Self {
+        // Checks of one pair count the same rows again, so the largest count stands for the pair.
+        // Groups do not, so they are added up first.
+        let mut checks = BTreeMap::new();
+        // One of a check's groups may be that of NULL.
+        let in_groups = results.iter().map(|(_, r)| r).filter(|result| result.group_key.is_some());
+        let grouped: BTreeSet<_> = in_groups
+            .map(|result| (result.tables(), &result.monitor_check, &result.check_name))
+            .collect();
+        for (result_id, result) in results {
+            let name = result.tables().ok_or(&result.monitor_check);
+            let check = (result.tables(), &result.monitor_check, &result.check_name);
+            let apart = (!grouped.contains(&check)).then_some(result_id);
+            let key = (name, &result.monitor_check, &result.check_name, apart);
+            let tally = checks.entry(key).or_insert(Tally::NONE);
+            tally.merge(&Tally::from_result(result), i64::saturating_add);
+        }
+        let mut pairs = BTreeMap::new();
+        for ((name, ..), tally) in checks {
+            pairs.entry(name).or_insert(Tally::NONE).merge(&tally, i64::max);
+        }
+        let mut total = Tally::NONE;
+        pairs.values().for_each(|tally| total.merge(tally, i64::saturating_add));
+        let count = |status| pairs.values().filter(|tally| tally.status == status).count() as i64;
+        let tables: Vec<&str> = pairs.keys().filter_map(|name| name.as_deref().ok()).collect();
+        Self {
+            state: RunState::Ended(total.status),
+            summary: Some(summary(results)),
+            differences: total.differences,
+            source_rows: total.rows[0],
+            target_rows: total.rows[1],
+            tables: if tables.is_empty() { self.tables } else { Some(tables.join("\n")) },
+            consistent: count(Status::Pass),
+            inconsistent: count(Status::Fail),
+            errors: count(Status::Error),
+            unreconciled: count(Status::Skipped),
+            ..self
+        }
+    }
 }
 
 impl Tally {
