@@ -4,7 +4,9 @@
 mod access;
 mod browser;
 mod errors;
+mod objects;
 mod runs;
+mod sql;
 
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};

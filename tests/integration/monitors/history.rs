@@ -7,7 +7,7 @@ use crate::support::assert_contains;
 const FAULTS: &str = "DELETE FROM orders WHERE id = 3; UPDATE orders SET amount = 1 WHERE id = 7";
 
 #[tokio::test]
-async fn a_run_keeps_keys_and_a_diff_keeps_cells() {
+async fn a_content_check_and_a_diff_keep_their_cells() {
     let (_shop, dw, concord) = shop_and_dw(ORDERS).await;
     dw.execute(FAULTS).await;
     concord
@@ -28,7 +28,7 @@ async fn a_run_keeps_keys_and_a_diff_keeps_cells() {
     assert_eq!(
         concord.lines(differences).await,
         [
-            r#"content|changed|{"id":7}|NULL|NULL|NULL"#,
+            r#"content|changed|{"id":7}|amount|8.75|1.00"#,
             r#"content|missing|{"id":3}|NULL|NULL|NULL"#,
             r#"deep|changed|{"id":7}|amount|8.75|1.00"#,
             r#"deep|missing|{"id":3}|NULL|NULL|NULL"#,
