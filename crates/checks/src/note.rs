@@ -32,6 +32,11 @@ pub enum Note {
         role: Role,
         index: String,
     },
+    InferredKey(Vec<String>),
+    /// Under this option a key could change the verdict.
+    KeyNotInferred(OptionName),
+    /// The error that ended the search for a key.
+    KeySearchFailed(String),
     /// Columns of two text files, and the type that both were found to hold.
     GuessedType(Vec<String>, Form),
     /// The bounds are as they may be shown.
@@ -114,6 +119,8 @@ pub enum Note {
     FindingsOfFirst {
         rows: usize,
     },
+    /// The error that ended the search for segments and habits.
+    FindingsIncomplete(String),
     CutAtMaxDiffs {
         max_diffs: u64,
         rows: u64,
@@ -211,6 +218,14 @@ impl fmt::Display for Note {
             Self::KeyFromIndex { role, index } => {
                 format!("the key is the {role}'s unique index \"{index}\"")
             }
+            Self::InferredKey(columns) => {
+                let verb = if columns.len() == 1 { "is" } else { "together are" };
+                format!("the key is inferred: {} {verb} unique on both sides", quoted_list(columns))
+            }
+            Self::KeyNotInferred(option) => {
+                format!("no key is inferred with {option}, since a key could change the verdict; give key")
+            }
+            Self::KeySearchFailed(error) => format!("no key could be inferred: {error}"),
             Self::GuessedType(columns, form) => {
                 format!("{}: compared as {form}, which is what both sides hold", columns.join(", "))
             }
@@ -311,6 +326,9 @@ impl fmt::Display for Note {
             }
             Self::FindingsOfFirst { rows } => {
                 format!("the findings are of the first {} differing rows", grouped(rows))
+            }
+            Self::FindingsIncomplete(error) => {
+                format!("the findings may not say where the differences lie: {error}")
             }
             Self::CutAtMaxDiffs { max_diffs, rows } => format!(
                 "max_diffs cut the result at {}; there are {} in all",

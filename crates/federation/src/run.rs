@@ -34,6 +34,8 @@ pub struct RunContext {
     pub differences_to_keep: usize,
     /// Whether a content check keeps changed cells and findings, and not keys alone.
     pub keep_cells: bool,
+    /// What the option `infer_key` is for a check that does not give it.
+    pub infers_keys: bool,
     /// Whether it keeps, beside those, the other values of each differing row.
     pub keep_rows: bool,
     /// The memory of the differences that all its checks keep.
@@ -46,6 +48,7 @@ pub struct RunContext {
     evaluates_assertions: AtomicBool,
     notices: Mutex<Vec<String>>,
     evidence: Mutex<Vec<Evidence>>,
+    views_left_out: Mutex<Vec<String>>,
 }
 
 /// What the statement is doing now, for a progress bar or `concord.activity`.
@@ -73,6 +76,7 @@ impl RunContext {
             must_be_current: false,
             differences_to_keep: 0,
             keep_cells: false,
+            infers_keys: false,
             keep_rows: false,
             kept_memory: OnceLock::new(),
             keep_accepted: false,
@@ -81,6 +85,7 @@ impl RunContext {
             evaluates_assertions: AtomicBool::new(false),
             notices: Mutex::default(),
             evidence: Mutex::default(),
+            views_left_out: Mutex::default(),
         }
     }
 
@@ -143,6 +148,15 @@ impl RunContext {
 
     pub fn take_evidence(&self) -> Vec<Evidence> {
         std::mem::take(&mut self.evidence.lock())
+    }
+
+    /// Records views whose rows a check of many tables does not compare.
+    pub fn leave_out_views(&self, names: impl Iterator<Item = String>) {
+        self.views_left_out.lock().extend(names);
+    }
+
+    pub fn take_views_left_out(&self) -> Vec<String> {
+        std::mem::take(&mut self.views_left_out.lock())
     }
 
     /// Runs `work` until it ends or the statement is cancelled.

@@ -1,12 +1,10 @@
-//! The differences of a content check: one by one, as patterns, and as a map.
+//! The differences of a content check: one by one, and as a map.
 //!
 //! The `///` comments of these types are their descriptions in the published OpenAPI document, so
 //! they name the members of a run there. What is only for this code is in `//` comments.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-
-use crate::Hint;
 
 /// A missing row, an extra row or a changed cell.
 // It is a row of `reconcile_diff`, of which a user's query may leave out any column.
@@ -22,20 +20,6 @@ pub struct Difference {
     pub hint: Option<String>,
     /// The whole of a missing or extra row, as JSON text. A monitor does not keep it.
     pub row_values: Option<String>,
-}
-
-// A pattern among the differences: a row of `reconcile_explain`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Finding {
-    pub kind: String,
-    pub column_name: Option<String>,
-    pub cause: Option<String>,
-    pub row_count: u64,
-    // The finding as a sentence.
-    pub summary: String,
-    pub example: String,
-    #[schema(value_type = Option<String>)]
-    pub hint: Option<Hint>,
 }
 
 // Where the differences of a content check lie.

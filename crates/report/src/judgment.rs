@@ -17,6 +17,8 @@ pub struct Judgment {
     pub reason: Reason,
     /// What the statement's checks saw, one for each check of each pair of tables.
     pub evidence: Vec<Evidence>,
+    /// The views whose rows a check of many tables did not compare, since nobody asked for them.
+    pub views_left_out: Vec<String>,
 }
 
 /// Why a statement has its status.
@@ -55,6 +57,11 @@ impl Judgment {
     /// The judgment of work that an error ended before any check had run.
     pub fn from_error(error: Error) -> Self {
         let status = Status::from_error(&error);
-        Self { status, reason: Reason::Error(error), evidence: Vec::new() }
+        Self {
+            status,
+            reason: Reason::Error(error),
+            evidence: Vec::new(),
+            views_left_out: Vec::new(),
+        }
     }
 }

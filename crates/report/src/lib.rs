@@ -5,6 +5,7 @@ mod account;
 mod audit;
 mod difference;
 mod evidence;
+mod finding;
 mod hint;
 mod judgment;
 mod shortening;
@@ -12,8 +13,9 @@ mod status;
 
 pub use account::RowAccount;
 pub use audit::{Audit, CheckTerms, Server};
-pub use difference::{BucketMap, BucketSpan, Difference, Finding, WholeRow};
+pub use difference::{BucketMap, BucketSpan, Difference, WholeRow};
 pub use evidence::{Evidence, Position, ProposedWatermark};
+pub use finding::Finding;
 pub use hint::Hint;
 pub use judgment::{Judgment, Reason, Record, RowOutcome};
 pub use shortening::shortened_row;

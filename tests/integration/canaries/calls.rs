@@ -25,6 +25,7 @@ pub const SETUPS: &[Setup] = &[
     Setup::new("a number as key", &[("key", "salary")]),
     Setup::new("a text and a date as key", &[("key", "secret,born")]),
     Setup { table: KEYLESS, ..Setup::new("no key", &[]) },
+    Setup { table: KEYLESS, ..Setup::new("an inferred key", &[("infer_key", "true")]) },
     Setup::new("a window", WINDOW),
     Setup { table: KEYLESS, ..Setup::new("a window and no key", WINDOW) },
     Setup::new("groups", &[("group_by", "secret")]),

@@ -4,6 +4,7 @@ mod check;
 mod demo;
 mod diff;
 mod doctor;
+mod findings;
 mod sql;
 
 use tempfile::TempDir;

@@ -8,7 +8,7 @@ use concord_federation::Disclosure;
 use concord_report::Difference;
 use parking_lot::Mutex;
 
-use super::Fields;
+use super::{Fields, Mask};
 use crate::context::Context;
 use crate::note::Note;
 use crate::options::{Options, SOURCE_FILTER};
@@ -20,6 +20,8 @@ pub struct Comparison {
     pub options: Options,
     pub sides: PerSide<Arc<Side>>,
     pub fields: Arc<Fields>,
+    /// One for each column of each side, compared or not.
+    pub masks: PerSide<Vec<Mask>>,
     pub has_window: bool,
     /// See [`super::Bound::shares_accept_list`].
     pub shares_accept_list: bool,

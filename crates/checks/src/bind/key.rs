@@ -21,6 +21,8 @@ pub enum KeyOrigin {
     Given,
     PrimaryKey,
     Index,
+    /// By `infer_key`, which reads rows, and so comes after [`Key::find`].
+    Inferred,
     None,
 }
 
@@ -30,6 +32,7 @@ impl KeyOrigin {
             Self::Given => "given",
             Self::PrimaryKey => "primary key",
             Self::Index => "index",
+            Self::Inferred => "inferred",
             Self::None => "none",
         }
     }

@@ -185,6 +185,16 @@ impl Bound {
         Ok(Comparison { lost_columns: self.chosen_but_alone(SOURCE), ..comparison })
     }
 
+    /// The same by a key that was inferred, which is given as each side's columns. They keep the
+    /// rules that they have without a key, so the same rows are equal.
+    pub fn whole_rows_by_inferred_key(&self, key: &[PerSide<usize>]) -> Result<Comparison> {
+        let mut comparison = self.whole_rows()?;
+        let fields = Arc::make_mut(&mut comparison.fields);
+        fields.key = (0..fields.len()).filter(|at| key.contains(&fields[*at].columns)).collect();
+        fields.has_key = true;
+        Ok(comparison)
+    }
+
     /// Compares figures of each of the chosen columns.
     pub fn figures_of_all_columns(&self) -> Result<Comparison> {
         self.require_no_hidden_columns()?;
@@ -244,6 +254,7 @@ impl Bound {
             sides: self.sides.clone(),
             notes: [self.notes.clone(), rule_notes(&fields)].concat(),
             fields: Arc::new(Fields::new(fields, positions(key), positions(&groups))),
+            masks: self.columns.masks.clone(),
             has_window: self.window.is_some(),
             shares_accept_list: self.shares_accept_list,
             excused: Arc::default(),

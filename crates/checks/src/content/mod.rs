@@ -5,8 +5,10 @@ mod accept;
 mod checkpoints;
 mod drilldown;
 mod findings;
+mod inferred_key;
 mod map;
 mod pace;
+mod probe;
 mod ranges;
 mod reuse;
 mod scope;
@@ -19,12 +21,13 @@ use concord_federation::{Disclosure, TableProgress};
 
 use self::checkpoints::Checkpoints;
 pub use self::findings::Findings;
+pub use self::inferred_key::infer_key;
 pub use self::map::WholeRows;
 use self::ranges::RangeLoop;
 use crate::bind::{Comparison, Coverage};
 use crate::diff::{BucketChoice, Diff, Plan, Sizing, Want};
 use crate::options::{AUDIT_ROWS, BUCKETS, RECHECK};
-use crate::read::{Buckets, Extent, Groups, OpenSides, Placement, Ranges, Snapshot};
+use crate::read::{Buckets, Extent, Groups, OpenSides, Placement, Ranges, ScanSample, Snapshot};
 use crate::retry::Retry;
 
 /// The width of the buckets that a dry run shows.
@@ -34,6 +37,8 @@ const EXAMPLE_WIDTH: u64 = 100;
 pub struct Content {
     pub comparison: Arc<Comparison>,
     pub diff: Diff,
+    /// The tables declare no key, and that of the comparison has been proved to be one.
+    pub has_inferred_key: bool,
     /// Where each side's keys lie, if that is known.
     extents: PerSide<Extent>,
     placement: Placement,
@@ -115,6 +120,11 @@ impl Content {
         let mut scheme = placement.scheme(comparison).await?;
         let sides = OpenSides::open(comparison, &placement).await?;
         let estimates = comparison.sides.each_ref().map(|side| side.estimated_rows());
+        if matches!(want, Want::Rows(1..)) {
+            let sample =
+                |rows| ScanSample::new(findings::segment_fields(fields), rows, cx.memory());
+            sides.shared.samples.get_or_init(|| estimates.map(sample));
+        }
         let sizing = Sizing {
             buckets: options.get(BUCKETS),
             estimated_rows: estimates.into_iter().flatten().max(),
@@ -150,7 +160,14 @@ impl Content {
             run: Arc::clone(&cx.run),
             progress: Arc::clone(progress),
         });
-        let content = Self { comparison: Arc::clone(comparison), diff, extents, placement, sides };
+        let content = Self {
+            comparison: Arc::clone(comparison),
+            diff,
+            has_inferred_key: false,
+            extents,
+            placement,
+            sides,
+        };
         Ok(Opened { content, checkpoints, rows })
     }
 

@@ -3,12 +3,13 @@
 //! Long values are matched in the form in which a run keeps them, which has their digest. So a list
 //! may have them whole, or as the CSV of a run gives them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use concord_canon::{Kind, PerSide, Value};
 use concord_report::Difference;
 use parking_lot::Mutex;
+use serde::de::IgnoredAny;
 
 use super::RowDifference;
 use crate::bind::Fields;
@@ -97,6 +98,16 @@ impl AcceptList {
         }
         let left = self.entries.get_mut(&entry).filter(|left| **left > 0);
         left.map(|left| *left -= 1).is_some()
+    }
+
+    /// The columns by which its rows name the rows of these tables, if it has any such rows.
+    pub fn key_names(&self) -> Option<Vec<String>> {
+        let names = |[_, row_key, ..]: &Entry| {
+            let members: BTreeMap<String, IgnoredAny> =
+                serde_json::from_str(row_key.as_ref()?).ok()?;
+            (!members.is_empty()).then(|| members.into_keys().collect::<Vec<_>>())
+        };
+        self.entries.keys().filter_map(names).max_by_key(|names| (names.len(), names.clone()))
     }
 
     /// Counts a row that is for other tables, and so will not be used.

@@ -123,12 +123,24 @@ impl Diff {
         Ok(())
     }
 
+    /// The missing rows, with those that digests have proved and that are not booked yet.
+    pub fn missing_so_far(&self) -> u64 {
+        self.total().missing.max(self.settled.missing)
+    }
+
+    /// Whether the digests have left no row to count or to confirm.
+    pub fn has_only_equal_digests(&self) -> bool {
+        self.total().possible_differences() == 0
+            && self.to_confirm.is_empty()
+            && self.examples.is_empty()
+    }
+
     /// The differences of the ranges so far, in words.
     pub fn found_so_far(&self, has_accept_list: bool) -> String {
         // Rows that wait to be confirmed are not booked yet, but their digests have settled most.
         let booked = self.total();
         let classes = [
-            (booked.missing.max(self.settled.missing), "missing"),
+            (self.missing_so_far(), "missing"),
             (booked.extra.max(self.settled.extra), "extra"),
             (booked.changed.max(self.settled.changed), "changed"),
             (booked.unsettled, "unsettled"),

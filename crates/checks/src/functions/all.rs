@@ -44,6 +44,8 @@ impl Table for ReconcileAll {
             let checks = suite::chosen_checks(&call.options)?;
             let Matching { mut matches, ignored, views, schemas, parallelism } = Matching::find(&call).await?;
             matches.extend(ignored);
+            let names = |view: &Match| view.labels().into_iter().flatten().next().map(String::from);
+            call.cx.run.leave_out_views(views.iter().filter_map(names));
             let strays = strays(&matches);
             let call = Arc::new(call);
             call.cx.run.progress.begin_many("checking tables", matches.len() as u64);

@@ -10,7 +10,7 @@ use concord_report::{Evidence, RowAccount};
 use super::check::{Check, Checked, Entry};
 use super::row::result_row;
 use crate::account::{Account, BucketCounts, Terms};
-use crate::bind::{Bound, Comparison, Field, Shown, Use};
+use crate::bind::{Bound, Comparison, Field, KeyOrigin, Shown, Use};
 use crate::content::{Content, Findings, WholeRows};
 use crate::diff::Want;
 use crate::note::Note;
@@ -49,6 +49,7 @@ result_row! {
         duration_ms: u64,
         tolerated: u64,
         unsettled: u64,
+        key_origin: &'static str,
     }
 }
 
@@ -56,7 +57,9 @@ impl Check for ContentCheck {
     type Details = ContentDetails;
 
     async fn run(bound: &Bound) -> Result<Checked<ContentDetails>> {
-        check(CheckName::Content, bound.whole_rows()?).await
+        let started = Instant::now();
+        let content = Content::of_whole_rows(bound, want(bound)).await?;
+        check(CheckName::Content, bound, content, started).await
     }
 }
 
@@ -65,26 +68,38 @@ impl Check for KeysCheck {
 
     async fn run(bound: &Bound) -> Result<Checked<ContentDetails>> {
         bound.require_key("a check of keys")?;
-        check(CheckName::Keys, bound.compare(&bound.key.pairs, &[], Use::Value)?).await
+        let started = Instant::now();
+        let keys = bound.compare(&bound.key.pairs, &[], Use::Value)?;
+        check(CheckName::Keys, bound, Content::run(keys, want(bound)).await?, started).await
+    }
+}
+
+/// What the statement keeps of the differences.
+fn want(bound: &Bound) -> Want {
+    let run = &bound.cx.run;
+    match run.keep_cells {
+        true => Want::Rows(run.differences_to_keep.max(MAX_EXPLAINED_ROWS)),
+        false => Want::Keys(run.differences_to_keep),
     }
 }
 
 /// Has an entry for each group.
-async fn check(name: CheckName, comparison: Comparison) -> Result<Checked<ContentDetails>> {
-    let started = Instant::now();
-    let run = &comparison.cx.run;
-    let want = match run.keep_cells {
-        true => Want::Rows(run.differences_to_keep.max(MAX_EXPLAINED_ROWS)),
-        false => Want::Keys(run.differences_to_keep),
-    };
-    let mut content = Content::run(comparison, want).await?;
+async fn check(
+    name: CheckName,
+    bound: &Bound,
+    mut content: Content,
+    started: Instant,
+) -> Result<Checked<ContentDetails>> {
+    let key_origin = if content.has_inferred_key { KeyOrigin::Inferred } else { bound.key.origin };
     let mut kept = finish_counting(&mut content).await?;
     let terms = terms(name, &content.comparison);
     kept.is_identical = terms.prove_identical(&content.diff.total());
     kept.accepted = std::mem::take(&mut *content.comparison.excused.lock());
     kept.columns_left_out = columns_left_out(&content.comparison);
     let groups = content.groups().in_order().into_iter();
-    let entries = groups.map(|(group, key)| entry(&content, group, key, &terms, started)).collect();
+    let entries = groups
+        .map(|(group, key)| entry(&content, group, key, key_origin, &terms, started))
+        .collect();
     Ok(Checked { name: name.word(), entries, coverage: content.coverage(), kept })
 }
 
@@ -119,12 +134,12 @@ fn terms(name: CheckName, comparison: &Comparison) -> Terms {
 async fn finish_counting(content: &mut Content) -> Result<Evidence> {
     let fields = Arc::clone(&content.comparison.fields);
     let run = Arc::clone(&content.comparison.cx.run);
-    let mut findings = Findings::default();
+    let mut findings = Findings::new(content);
     let mut whole_rows = WholeRows::default();
     while let Some(difference) = content.diff.next().await? {
         let kept = &mut content.diff.kept;
         let position = kept.differences.len();
-        match run.keep_cells.then(|| findings.add(&fields, &difference)) {
+        match run.keep_cells.then(|| findings.add(&difference)) {
             Some(described) => kept.add_fairly(|| described.entries(&fields)),
             None => kept.add(|| difference.outline(&fields).entries(&fields)),
         }
@@ -136,7 +151,7 @@ async fn finish_counting(content: &mut Content) -> Result<Evidence> {
     whole_rows.rows.retain_mut(|row| positions[row.position].map(|at| row.position = at).is_some());
     let more_differences = content.diff.kept.has_more || content.diff.has_unlisted;
     let kept = std::mem::take(&mut content.diff.kept.differences);
-    let findings = findings.finish(content);
+    let findings = findings.finish(content).await?;
     if content.diff.has_unlisted && !findings.is_empty() {
         content.diff.notes.push(Note::FindingsOfFirst { rows: MAX_EXPLAINED_ROWS });
     }
@@ -159,10 +174,13 @@ fn entry(
     content: &Content,
     group: u32,
     group_key: Shown,
+    key_origin: KeyOrigin,
     terms: &Terms,
     started: Instant,
 ) -> Entry<ContentDetails> {
     let fields = &content.comparison.fields;
+    // Large tables that are equal may have been compared by a key that was not proved.
+    let has_key = key_origin != KeyOrigin::None;
     let mut rows = RowAccount::default();
     let mut buckets = BucketCounts::default();
     let mut differing = Vec::new();
@@ -173,7 +191,7 @@ fn entry(
     }
     let details = ContentDetails {
         group_key,
-        key_columns: fields.key_names(),
+        key_columns: if has_key { fields.key_names() } else { None },
         source_rows: rows.rows[SOURCE],
         target_rows: rows.rows[TARGET],
         missing: rows.missing,
@@ -195,7 +213,8 @@ fn entry(
         duration_ms: started.elapsed().as_millis() as u64,
         tolerated: rows.tolerated,
         unsettled: rows.unsettled,
+        key_origin: key_origin.name(),
     };
-    let notes = Vec::from_iter((!fields.has_key).then_some(Note::NoKey));
+    let notes = Vec::from_iter((!has_key).then_some(Note::NoKey));
     Entry { notes, ..Entry::new(Account::Rows(rows, buckets, terms.clone()), details) }
 }

@@ -19,6 +19,8 @@ result_row! {
         example: String,
         hint: Option<String>,
         summary: String,
+        segment: Option<String>,
+        net_difference: Option<String>,
     }
 }
 
@@ -27,31 +29,52 @@ impl Listing for FindingRow {
     const SHOWS_DIFFERENCES: bool = true;
 
     fn lost_column(name: &str, source_rows: u64) -> Option<Self> {
-        Some(Self::from(Finding {
+        let finding = Finding {
             kind: MISSING_COLUMN.into(),
             column_name: Some(name.into()),
             row_count: source_rows,
             summary: format!("{name} is not in the target"),
-            hint: Some(hint_to_ignore(name)),
             ..Finding::default()
-        }))
+        };
+        Some(finding.with_hint(Some(hint_to_ignore(name))).into())
     }
 
     fn list(content: &mut Content) -> BoxStream<'_, Result<Self>> {
         all_at_once(async {
-            let mut findings = Findings::default();
+            let mut findings = Findings::new(content);
             while let Some(difference) = content.diff.next().await? {
-                findings.add(&content.comparison.fields, &difference);
+                findings.add(&difference);
             }
-            Ok(findings.finish(content).into_iter().map(Self::from).collect())
+            Ok(findings.finish(content).await?.into_iter().map(Self::from).collect())
         })
     }
 }
 
 impl From<Finding> for FindingRow {
     fn from(finding: Finding) -> Self {
-        let Finding { kind, column_name, cause, row_count, summary, example, hint } = finding;
+        let Finding {
+            kind,
+            column_name,
+            cause,
+            row_count,
+            summary,
+            example,
+            hint,
+            segment,
+            net_difference,
+            ..
+        } = finding;
         let hint = hint.map(|hint| hint.to_string());
-        Self { kind, column_name, cause, row_count, example, hint, summary }
+        Self {
+            kind,
+            column_name,
+            cause,
+            row_count,
+            example,
+            hint,
+            summary,
+            segment,
+            net_difference,
+        }
     }
 }

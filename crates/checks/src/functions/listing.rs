@@ -17,7 +17,7 @@ use crate::content::Content;
 use crate::context::Call;
 use crate::diff::Want;
 use crate::note::Note;
-use crate::options::{FunctionName, IGNORE_COLUMNS, MAX_DIFFS};
+use crate::options::{FunctionName, IGNORE_COLUMNS, INFER_KEY, MAX_DIFFS};
 use crate::text::{counted, quoted_list};
 
 /// The `kind` of the row that tells of a source column with no partner.
@@ -103,7 +103,10 @@ async fn compare<L: Listing>(bound: &Bound, max_diffs: u64) -> Result<Content> {
         return Err(no_column_for(lost));
     }
     L::validate(&comparison)?;
-    Content::run(comparison, want).await
+    match INFER_KEY.is_for(L::FUNCTION) {
+        true => Content::of_whole_rows(bound, want).await,
+        false => Content::run(comparison, want).await,
+    }
 }
 
 fn not_settled(rows: u64) -> Error {

@@ -14,8 +14,8 @@ use crate::bind::{Bound, Columns, Naming, ignore_hidden_columns};
 use crate::context::{Call, Context};
 use crate::note::Note;
 use crate::options::{
-    ACCEPT, FunctionName, IGNORE_TABLES, INVALID_PAIRS, Names, Opt, Options, Pair, TABLE_MAPPING,
-    TABLES, UNMATCHED_TABLES,
+    ACCEPT, FunctionName, IGNORE_TABLES, INFER_KEY, INVALID_PAIRS, Names, Opt, Options, Pair,
+    TABLE_MAPPING, TABLES, UNMATCHED_TABLES,
 };
 use crate::side::{Opener, Side, in_role};
 
@@ -403,7 +403,8 @@ impl Match {
         let of_pair =
             self.saved.as_ref().map(Pair::checked_options).transpose()?.unwrap_or_default();
         let options = of_call.overlaid(&of_pair.clone().for_function(function));
-        let describes_only = function == FunctionName::Pairs || cx.is_dry_run();
+        let describes_only =
+            (function == FunctionName::Pairs && !options.get(INFER_KEY)) || cx.is_dry_run();
         let open = |role: Role, partner| {
             [source, target][role].open(Opener {
                 cx,

@@ -1,4 +1,5 @@
-//! `reconcile_pairs`: how the tables of two schemas pair up, from metadata alone.
+//! `reconcile_pairs`: how the tables of two schemas pair up, from metadata alone unless it is to
+//! infer keys.
 
 use std::time::Instant;
 
@@ -10,9 +11,10 @@ use futures::stream::BoxStream;
 use super::Table;
 use super::matching::{Match, Matching};
 use super::row::result_row;
-use crate::bind::Bound;
+use crate::bind::{Bound, KeyOrigin};
+use crate::content::infer_key;
 use crate::context::Call;
-use crate::options::{FailOrSkip, FunctionName, UNMATCHED_TABLES};
+use crate::options::{FailOrSkip, FunctionName, INFER_KEY, UNMATCHED_TABLES};
 use crate::text::quoted_list;
 
 result_row! {
@@ -64,7 +66,13 @@ async fn validate(call: &Call, found: &Match, shared_ms: u64) -> Result<PairRow>
             Ok(bound) => {
                 key_columns = bound.whole_rows()?.fields.key_names();
                 key_origin = Some(bound.key.origin.name());
-                match warnings(&bound) {
+                if bound.options.get(INFER_KEY)
+                    && let Some(names) = infer_key(&bound).await?
+                {
+                    key_columns = Some(names.join(", "));
+                    key_origin = Some(KeyOrigin::Inferred.name());
+                }
+                match warnings(&bound, key_columns.is_some()) {
                     none if none.is_empty() => ("ok", None),
                     some => ("warning", Some(some.join("\n"))),
                 }
@@ -93,16 +101,13 @@ async fn validate(call: &Call, found: &Match, shared_ms: u64) -> Result<PairRow>
 }
 
 /// What would make a check of these tables slow, or fail.
-fn warnings(bound: &Bound) -> Vec<String> {
+fn warnings(bound: &Bound, has_key: bool) -> Vec<String> {
     let pairs = &bound.columns.pairs;
     let mut warnings = Vec::new();
-    warnings.extend(
-        bound
-            .key
-            .pairs
-            .is_empty()
-            .then(|| "there is no key, so a changed row shows as one missing and one extra".into()),
-    );
+    warnings
+        .extend((!has_key).then(|| {
+            "there is no key, so a changed row shows as one missing and one extra".into()
+        }));
     for side in &bound.sides {
         let role = side.role;
         let table = &side.parts[0];

@@ -67,6 +67,13 @@ enum Scope {
     Only(&'static [FunctionName]),
 }
 
+impl<K> Opt<K> {
+    /// Whether a function takes it.
+    pub fn is_for(&self, function: FunctionName) -> bool {
+        OptionSpec::find(self.name.0, Some(function)).is_ok()
+    }
+}
+
 impl OptionName {
     pub fn as_str(self) -> &'static str {
         self.0

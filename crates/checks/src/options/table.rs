@@ -28,6 +28,7 @@ options! {
     PAIR = "pair": Text, OnePair, "A saved pair, in place of the two sides";
     KEY = "key": Names, Sides, "The key columns. Default: a primary key, else a unique index, else none";
     KEY_INDEX = "key_index": Text, Sides, "A unique index whose columns are the key";
+    INFER_KEY = "infer_key": Flag, Only(&[F::Reconcile, F::Content, F::Buckets, F::Diff, F::Explain, F::All, F::Pairs]), "With no key, use columns that are unique on both sides and pair most rows. On by default in concord diff";
     COLUMNS = "columns": Names, Sides, "Compare only these columns";
     IGNORE_COLUMNS = "ignore_columns": Names, Sides, "Leave out these columns of either side; * stands for any text";
     MAPPING = "mapping": Assignments, Sides, "'source = target', each a column or an expression in that side's SQL";

@@ -25,11 +25,13 @@ mod parallel;
 mod placement;
 mod proof;
 mod pushdown;
+mod sample;
 mod scheme;
 mod seeks;
 mod selection;
 mod statistic;
 mod streaming;
+mod unique;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -50,9 +52,11 @@ pub use self::groups::{Groups, group_outputs};
 pub use self::open::OpenSides;
 pub use self::placement::Placement;
 pub use self::pushdown::HashColumns;
+pub use self::sample::{Sample, ScanSample};
 pub use self::scheme::{FieldSet, HashMethod, KeyCoverage, Scheme};
 pub use self::selection::{ListedBy, Rows, Selection};
 pub use self::statistic::{Figures, Measurement, Statistic};
+pub use self::unique::are_unique;
 #[cfg(test)]
 pub use self::{
     batches::{keep_selected, records},

@@ -1,12 +1,14 @@
 //! Pins the two sides of a comparison, anew for each range, and makes the reader of each part.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use concord_canon::{Kind, PerSide, Role, SOURCE, TARGET};
+use concord_connectors::Batches;
 use concord_error::{Error, Result};
 use concord_federation::{Condition, Holding, RemoteQuery, SharedLease, Source};
+use futures::TryStreamExt;
 use futures::future::{BoxFuture, join_all, try_join_all};
 use parking_lot::Mutex;
 
@@ -14,6 +16,7 @@ use super::cluster::ClusterReader;
 use super::cuts::CutKey;
 use super::placement::{PartName, Place};
 use super::pushdown::PushdownReader;
+use super::sample::ScanSample;
 use super::streaming::StreamingReader;
 use super::{Groups, KeyRange, Placement, Reader, Readers, Scheme, Snapshot, conditions, parallel};
 use crate::bind::Comparison;
@@ -47,12 +50,29 @@ pub struct Shared {
     pub notes: Mutex<Vec<Note>>,
     /// The parts whose source has failed to hash a row.
     pub failed_parts: Mutex<Vec<PartName>>,
+    /// Set if the scan is to keep a sample of the rows that it reads here.
+    pub samples: OnceLock<PerSide<ScanSample>>,
 }
 
 impl Shared {
     /// Counts rows whose values have left a database server for the first time.
     pub(super) fn count_values_read(&self, rows: u64) {
         self.values_read.fetch_add(rows, Ordering::Relaxed);
+    }
+
+    /// Shows the batches of a scan, which have a column for every field, to their side's sample.
+    pub(super) fn sampling(
+        self: &Arc<Self>,
+        part: &Arc<Part>,
+        batches: Batches<'static>,
+    ) -> Batches<'static> {
+        let shared = Arc::clone(self);
+        let part = Arc::clone(part);
+        Box::pin(batches.inspect_ok(move |batch| {
+            if let Some(samples) = shared.samples.get() {
+                samples[part.role].offer(&part, batch);
+            }
+        }))
     }
 
     pub fn values_read(&self) -> u64 {
@@ -68,6 +88,7 @@ impl OpenSides {
             values_read: AtomicU64::new(0),
             notes: Mutex::new(placement.notes.clone()),
             failed_parts: Mutex::default(),
+            samples: OnceLock::new(),
         });
         let mut holding = PinnedSide::holding(&comparison.cx, &comparison.sides);
         holding.gives_way = holding.ends_when_idle;

@@ -24,6 +24,8 @@ pub struct Part {
     /// Its rows as they were before the first of the user's filters.
     unfiltered: Option<Data>,
     pub(super) columns: Vec<(Column, Origin)>,
+    /// How many of those, at their end, are expressions of `mapping`.
+    expressions: usize,
     pub window: Option<WindowFilter>,
 }
 
@@ -75,7 +77,15 @@ impl Part {
                 (Data::Local(Local::new(rows)), columns)
             }
         };
-        Self { role, label: label.into(), data, unfiltered: None, columns, window: None }
+        Self {
+            role,
+            label: label.into(),
+            data,
+            unfiltered: None,
+            columns,
+            expressions: 0,
+            window: None,
+        }
     }
 
     /// Its files, whether a path names them or a source.
@@ -106,6 +116,11 @@ impl Part {
 
     pub fn column(&self, index: usize) -> &Column {
         &self.columns[index].0
+    }
+
+    /// Whether a column is a user's expression, whose name is its text.
+    pub fn is_expression(&self, index: usize) -> bool {
+        index + self.expressions >= self.columns.len()
     }
 
     /// Has a remote column read as another type, which its dialect must be able to give.
@@ -274,6 +289,7 @@ impl Part {
         };
         let masked = self.masked_column_among(&names).is_some();
         self.columns.push((Column { name: text.into(), ty, nullable: true, masked }, origin));
+        self.expressions += 1;
         Ok(names)
     }
 }

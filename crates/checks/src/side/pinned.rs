@@ -87,6 +87,19 @@ impl PinnedSide {
         }
     }
 
+    /// The same for work that a check can do without, and that so gives way to a session that waits.
+    pub fn holding_briefly(cx: &Context, sides: &[Arc<Side>]) -> Holding {
+        let holding = Self::holding(cx, sides);
+        Holding { gives_way: holding.ends_when_idle, ..holding }
+    }
+
+    /// Takes a snapshot of one side for such work.
+    pub async fn pin_briefly(cx: &Arc<Context>, side: &Arc<Side>) -> Result<Self> {
+        let holding = Self::holding_briefly(cx, std::slice::from_ref(side));
+        let [connections, _] = connect(cx, [Some(side), None], holding).await?;
+        Self::new(cx, side, connections).await
+    }
+
     /// Takes a snapshot of each side.
     pub async fn pin_both(
         cx: &Arc<Context>,

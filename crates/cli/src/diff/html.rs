@@ -18,6 +18,8 @@ pub async fn render(
 ) -> Result<(String, Status)> {
     let call = |function: &str| arguments.check_options.call(function, names);
     let report = Report::new(many_tables, arguments.show, call);
-    let run = Arc::new(report.context(&runner.session));
+    let mut run = report.context(&runner.session);
+    run.infers_keys = true;
+    let run = Arc::new(run);
     runner.watch(run.clone(), write_report(&runner.session, report, run)).await
 }

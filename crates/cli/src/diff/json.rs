@@ -49,7 +49,7 @@ fn sum_groups(comparison: &Comparison) -> Value {
     object
 }
 
-/// The counts of tables, then the rows of `reconcile_all` as `results`.
+/// The counts of tables, then the rows of `reconcile_all` as `results`, and their findings.
 pub fn render_databases(
     overview: &Overview<'_>,
     results: &[CheckRow],
@@ -61,6 +61,17 @@ pub fn render_databases(
     }
     object["scope"] = json!(overview.scope);
     object["results"] = json!(results);
+    let mut findings = Vec::new();
+    for ([source_table, target_table], of_table) in &overview.findings {
+        findings.extend(of_table.iter().map(|finding| {
+            let mut finding = json!(finding);
+            finding["source_table"] = json!(source_table);
+            finding["target_table"] = json!(target_table);
+            finding
+        }));
+    }
+    object["findings"] = findings.into();
+    object["views_left_out"] = json!(overview.views_left_out);
     if let Some(conclusion) = cutover {
         object["cutover"] = json!(conclusion);
     }

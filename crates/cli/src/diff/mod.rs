@@ -146,6 +146,7 @@ async fn compare_tables(
     let default = if arguments.format == Format::Json { 1000 } else { 10 };
     run.differences_to_keep = arguments.show.unwrap_or(default);
     run.keep_cells = true;
+    run.infers_keys = true;
     let sql = arguments.check_options.call("reconcile_content", names);
     let (content, mut judgment) = run_check(runner, &sql, run).await?;
     let comparison = Comparison {
@@ -175,7 +176,10 @@ async fn compare_all(
         return html::render(runner, names, arguments, true).await;
     }
     let sql = arguments.check_options.call("reconcile_all", names);
-    let (results, judgment) = run_check(runner, &sql, runner.session.new_run()).await?;
+    let mut run = runner.session.new_run();
+    run.keep_cells = true;
+    run.infers_keys = true;
+    let (results, judgment) = run_check(runner, &sql, run).await?;
     let overview = overview::Overview::new(&results, &judgment)?;
     let text = match arguments.format {
         Format::Text | Format::Html | Format::Sql => {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use concord_error::{Result, error};
-use concord_report::{Judgment, Status};
+use concord_report::{Finding, Judgment, Status};
 
 use super::CheckRow;
 use super::cutover::InAnotherSchema;
-use super::report::{heading, notes, seconds};
+use super::report::{finding, heading, notes, seconds};
 use super::scope::Scope;
 use crate::output::table::grid;
 use crate::output::text::{BOLD, CODE, DIM, counted, escape, grouped, paint, wrap};
@@ -16,6 +16,9 @@ use crate::status;
 
 /// Consistent tables are named only when there are at most this many.
 const MAX_CONSISTENT_NAMED: usize = 20;
+
+/// A table's further findings are given only by their columns and causes.
+const MAX_FINDINGS: usize = 5;
 
 const NO_STRUCTURE: &str = "Structure was not compared: keys, indexes, constraints, defaults, \
     sequences and views. --cutover does that.";
@@ -41,7 +44,10 @@ pub struct Overview<'a> {
     /// The status of the whole.
     pub status: Status,
     pub scope: Scope,
+    pub views_left_out: Vec<String>,
     elsewhere: Option<InAnotherSchema>,
+    /// The findings of each pair of tables, by its source and its target.
+    pub findings: BTreeMap<[String; 2], Vec<Finding>>,
     /// The checks of each pair of tables, by its name.
     tables: BTreeMap<String, Vec<&'a CheckRow>>,
 }
@@ -58,7 +64,14 @@ impl<'a> Overview<'a> {
         if tables.is_empty() {
             return Err(error!(UndefinedTable, "there are no tables to compare"));
         }
+        let mut findings = BTreeMap::new();
+        for check in judgment.evidence.iter().filter(|check| check.check_name == "content") {
+            let names = [check.source_table.clone(), check.target_table.clone()];
+            findings.insert(names, check.findings.clone());
+        }
         Ok(Self {
+            views_left_out: judgment.views_left_out.clone(),
+            findings,
             status: judgment.status,
             scope: Scope::new(&judgment.evidence),
             elsewhere: InAnotherSchema::find(results),
@@ -93,8 +106,9 @@ impl<'a> Overview<'a> {
             ("Error: could not be checked", Status::Error),
             ("Skipped", Status::Skipped),
         ] {
-            let tables =
-                self.in_state(state).map(|(name, checks)| table(name, checks, state, room));
+            let tables = self.in_state(state).map(|(name, checks)| {
+                table(name, checks, state, room) + &findings(self.findings_of(checks), room)
+            });
             text += &heading(title, tables.collect());
         }
         if consistent <= MAX_CONSISTENT_NAMED {
@@ -106,6 +120,7 @@ impl<'a> Overview<'a> {
             text += &heading("Pass", grid(&["tables", ">rows"], &rows));
         }
         text += &heading("Rows that were set aside", self.set_aside());
+        text += &heading("Views that were left out", self.views(room));
         text += &heading("Compared", self.scope.render(room));
         let mut checks =
             self.tables.values().flatten().filter_map(|row| row.record.text("check_name"));
@@ -120,10 +135,27 @@ impl<'a> Overview<'a> {
             );
         } else if self.in_state(Status::Fail).next().is_some() {
             let command = paint(CODE, "concord diff URL TABLE URL TABLE");
-            let advice = format!("For the rows and causes, name one table: {command}");
+            let advice = format!("For the rows and the hints, name one table: {command}");
             text += &heading("Next", wrap("  ", &advice, room));
         }
         text
+    }
+
+    fn findings_of(&self, checks: &[&CheckRow]) -> &[Finding] {
+        let name =
+            |column| checks.first().and_then(|row| row.record.text(column)).unwrap_or_default();
+        self.findings.get(&["source_table", "target_table"].map(name)).map_or(&[], Vec::as_slice)
+    }
+
+    fn views(&self, room: Option<usize>) -> String {
+        if self.views_left_out.is_empty() {
+            return String::new();
+        }
+        let advice = format!(
+            "To compare their rows too, name them in --tables, or give {}",
+            paint(CODE, "--tables '*'")
+        );
+        wrap("  ", &escape(&self.views_left_out.join(", ")), room) + &wrap("  ", &advice, room)
     }
 
     fn set_aside(&self) -> String {
@@ -174,6 +206,27 @@ fn table(name: &str, checks: &[&CheckRow], state: Status, room: Option<usize>) -
             text += &wrap(&format!("    {} ", paint(DIM, &format!("{check:10}"))), &summary, room);
             said.push(summary);
         }
+    }
+    text
+}
+
+/// The largest findings of a table, and then the columns and causes of the rest.
+fn findings(findings: &[Finding], room: Option<usize>) -> String {
+    let (largest, rest) = findings.split_at(findings.len().min(MAX_FINDINGS));
+    let mut text: String = largest.iter().map(|each| finding("      ", each, room)).collect();
+    let mut others = Vec::new();
+    for each in rest {
+        let subject = each.column_name.clone().unwrap_or_else(|| format!("{} rows", each.kind));
+        let other = match each.cause.as_deref() {
+            None | Some("other") => subject,
+            Some(cause) => format!("{subject} ({})", cause.replace('_', " ")),
+        };
+        if !others.contains(&other) {
+            others.push(other);
+        }
+    }
+    if !others.is_empty() {
+        text += &wrap("        ", &escape(&format!("and also {}", others.join(", "))), room);
     }
     text
 }

@@ -17,6 +17,9 @@ use crate::output::text::{counted, cut, escape, escape_lines, grouped, paint, wr
 use crate::status;
 
 const MAX_FINDINGS: usize = 12;
+/// The room for each value of a missing or extra row, and for all of them.
+const MAX_VALUE_WIDTH: usize = 60;
+const MAX_VALUE_LINES: usize = 3;
 const MAX_GROUPS: usize = 20;
 /// The width that values are fitted to when the output is not a terminal.
 const DEFAULT_WIDTH: usize = 140;
@@ -65,7 +68,7 @@ fn verdict(comparison: &Comparison, room: Option<usize>) -> String {
 fn findings(findings: &[Finding], room: Option<usize>) -> String {
     let mut text = String::new();
     for finding in findings.iter().take(MAX_FINDINGS) {
-        text += &wrap(&format!("  {} ", mark(&finding.kind)), &escape(&finding.summary), room);
+        text += &self::finding("  ", finding, room);
         if let Some(hint) = &finding.hint {
             let flags = paint(CODE, &escape(&as_flags(hint)));
             text += &format!("    {} {flags}\n", paint(DIM, "if that is expected:"));
@@ -74,6 +77,17 @@ fn findings(findings: &[Finding], room: Option<usize>) -> String {
     if findings.len() > MAX_FINDINGS {
         let rest = format!("and {} more, in --format json", findings.len() - MAX_FINDINGS);
         text += &format!("  {}\n", paint(DIM, &rest));
+    }
+    text
+}
+
+/// A finding's summary, and under it where its rows lie and what its changes come to.
+pub fn finding(indent: &str, finding: &Finding, room: Option<usize>) -> String {
+    let mut text =
+        wrap(&format!("{indent}{} ", mark(&finding.kind)), &escape(&finding.summary), room);
+    let details = finding.details();
+    if !details.is_empty() {
+        text += &wrap(&format!("{indent}  "), &escape(&details.join("; ")), room);
     }
     text
 }
@@ -110,8 +124,12 @@ fn counts(comparison: &Comparison) -> String {
         paint(if total(column) == Some(0) { DIM } else { style.bold() }, &plain(column))
     };
     let if_any = |column| if total(column) == Some(0) { String::new() } else { plain(column) };
-    let key = comparison.records().next().and_then(|record| record.text("key_columns"));
-    let key = key.filter(|key| !key.is_empty()).map_or(paint(DIM, "none"), |key| escape(&key));
+    let cell = |column| comparison.records().next().and_then(|record| record.text(column));
+    let key = cell("key_columns").filter(|key| !key.is_empty());
+    let mut key = key.map_or(paint(DIM, "none"), |key| escape(&key));
+    if cell("key_origin").as_deref() == Some("inferred") {
+        key += &paint(DIM, " (inferred)");
+    }
     grid(
         &[
             ">source",
@@ -196,19 +214,42 @@ fn differences(differences: &[Difference], room: usize) -> String {
         vec![kind, key(difference), column(difference), source, target, cause(difference)]
     };
     let rows: Vec<_> = differences.iter().map(row).collect();
-    grid(&["", "key", "column", "source", "target", "cause"], &rows)
+    let grid = grid(&["", "key", "column", "source", "target", "cause"], &rows);
+    let under_rows = differences.iter().map(|difference| other_values(difference, room));
+    let under_lines = [String::new()].into_iter().chain(under_rows);
+    grid.split_inclusive('\n')
+        .zip(under_lines)
+        .map(|(line, under)| format!("{line}{under}"))
+        .collect()
+}
+
+/// The values of a missing or extra row that its key does not show, to go under it.
+fn other_values(difference: &Difference, room: usize) -> String {
+    let key = difference.row_key.as_deref().unwrap_or_default();
+    let is_key_shown = text::width(&show_key(key)) <= room / 2;
+    let shown = if is_key_shown { members(key).unwrap_or_default() } else { Vec::new() };
+    let mut values = difference.row_values.as_deref().and_then(members).unwrap_or_default();
+    values.retain(|member| !shown.contains(member));
+    if values.is_empty() {
+        return String::new();
+    }
+    let values: Vec<_> =
+        values.iter().map(|member| escape(&cut(member, MAX_VALUE_WIDTH))).collect();
+    wrap("    ", &paint(DIM, &cut(&values.join(" "), MAX_VALUE_LINES * room)), Some(room))
 }
 
 /// `{"id":7,"code":"a"}` as `id=7 code="a"`. Numbers keep every digit.
 fn show_key(json: &str) -> String {
-    let Ok(parts) = serde_json::from_str::<HashMap<String, &RawValue>>(json) else {
-        return escape(json);
-    };
-    // The values are slices of the text, so their addresses give the key's own order.
-    let mut parts: Vec<_> = parts.into_iter().collect();
-    parts.sort_by_key(|(_, value)| value.get().as_ptr());
-    let parts: Vec<_> = parts.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    escape(&parts.join(" "))
+    escape(&members(json).map_or(json.into(), |members| members.join(" ")))
+}
+
+/// Each member of a JSON object as `name=value`.
+fn members(json: &str) -> Option<Vec<String>> {
+    let members = serde_json::from_str::<HashMap<String, &RawValue>>(json).ok()?;
+    // The values are slices of the text, so their addresses give the object's order.
+    let mut members: Vec<_> = members.into_iter().collect();
+    members.sort_by_key(|(_, value)| value.get().as_ptr());
+    Some(members.iter().map(|(name, value)| format!("{name}={value}")).collect())
 }
 
 fn drilldown_sql(comparison: &Comparison) -> String {

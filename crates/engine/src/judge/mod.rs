@@ -108,7 +108,7 @@ impl Tally {
                 judged => judged,
             },
         };
-        Judgment { status, reason, evidence }
+        Judgment { status, reason, evidence, views_left_out: run.take_views_left_out() }
     }
 
     /// The status that the rows call for. `has_compared` says that a check ran to its end,

@@ -70,7 +70,12 @@ impl RunSql for Scripted {
                 Some(text) => {
                     Judgment { evidence, ..Judgment::from_error(error!(Source, "{text}")) }
                 }
-                None => Judgment { status: worst, reason: Reason::Statuses, evidence },
+                None => Judgment {
+                    status: worst,
+                    reason: Reason::Statuses,
+                    evidence,
+                    views_left_out: Vec::new(),
+                },
             }
         })
     }

@@ -18,6 +18,7 @@ pub const NEUTRAL_OPTIONS: &[OptionName] = &[
     BUCKETS.name,
     IGNORE_TABLES.name,
     INCREMENTAL.name,
+    INFER_KEY.name,
     INVALID_PAIRS.name,
     MASK_COLUMNS.name,
     MAX_DIFFS.name,

@@ -97,7 +97,11 @@ impl StreamingReader {
         selection: &Arc<Selection>,
     ) -> Replies<'static, Vec<RowDigest>> {
         let pass = self.pass(scheme, selection);
-        let batches = self.batches(&pass, self.statements(scheme, selection), Disclosure::Input);
+        let mut batches =
+            self.batches(&pass, self.statements(scheme, selection), Disclosure::Input);
+        if matches!(selection.rows, Rows::Range(_)) {
+            batches = self.shared.sampling(&self.table.part, batches);
+        }
         about(pass.role, in_background(batches, move |batch| pass.digests(batch)))
     }
 
