@@ -150,7 +150,9 @@ step("ticked differences are signed off, and the list grows", async () => {
 });
 
 step("a rare difference is kept beside a common one, and each file says that it is cut", async () => {
-  await openRun("deep", sides("readings"));
+  const { diffs, whole_rows: wholeRows } = await openRun("deep", sides("readings"));
+  const misplaced = wholeRows.filter(({ position, values }) => diffs[position].row_key !== `{"id":${values[0]}}`);
+  await expectValue(() => [misplaced, wholeRows.at(-1).values[0]], [[], "10500"]);
   await press("label", card("Differences by column"));
   await expectValue(keys, ELEVEN);
   await page.reload();

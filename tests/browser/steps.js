@@ -41,10 +41,11 @@ export async function post(path, body) {
   return reply.json();
 }
 
-/** Runs a check through the API, and opens its result. */
+/** Runs a check through the API, opens its result, and gives the reply. */
 export async function openRun(route, request) {
   const run = await post(`/reconciliation/${route}`, request);
   await open(`/runs/${run.run_id}`);
+  return run;
 }
 
 /** Does something that starts a run, and waits for the page of that run to show its result. */
