@@ -1,5 +1,7 @@
 //! What explains the differences of one pair of tables, as the history keeps it.
 
+use std::collections::BTreeMap;
+
 use concord_report::{BucketMap, Evidence, Finding};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,6 +16,9 @@ pub struct Explanation {
     pub target_table: String,
     pub findings: Vec<Finding>,
     pub columns: Vec<String>,
+    /// For each of `columns` that the source computes, its expression.
+    #[serde(default)]
+    pub expressions: BTreeMap<String, String>,
     pub map: Option<BucketMap>,
 }
 
@@ -25,6 +30,7 @@ impl Explanation {
             target_table: evidence.target_table.clone(),
             findings: std::mem::take(&mut evidence.findings),
             columns: std::mem::take(&mut evidence.columns),
+            expressions: std::mem::take(&mut evidence.expressions),
             map: evidence.map.take(),
         }
     }
