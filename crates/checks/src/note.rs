@@ -62,6 +62,11 @@ pub enum Note {
         work: Work,
         obstacle: Obstacle,
     },
+    /// More than a tenth of the rows of these sides sent values. Each purpose has its percentage.
+    ValuesLeft {
+        sides: Vec<Role>,
+        purposes: Vec<(Fetch, u64)>,
+    },
     Cluster {
         tasks: usize,
         kept: Vec<(Role, String, StaysHere)>,
@@ -165,6 +170,17 @@ pub enum Work {
     Measuring,
 }
 
+/// What values were fetched for.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fetch {
+    Hashing,
+    /// These columns, in which digests cannot prove a difference.
+    Undecided(Vec<String>),
+    DifferingRows,
+    DifferingBuckets,
+    Audit,
+}
+
 /// Why a part's source cannot do that work.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Obstacle {
@@ -255,6 +271,12 @@ impl fmt::Display for Note {
                 let done = if *work == Work::Hashing { "hashed" } else { "measured" };
                 format!("the {role}, {table}, is {done} locally, because {obstacle}")
             }
+            Self::ValuesLeft { sides, purposes } => {
+                let sides: Vec<_> = sides.iter().map(|role| format!("the {role}")).collect();
+                let purposes: Vec<_> =
+                    purposes.iter().map(|(purpose, percent)| purpose.describe(*percent)).collect();
+                format!("values left {}: {}", sides.join(" and "), purposes.join(", and "))
+            }
             Self::Cluster { tasks, kept } => {
                 let count = counted(*tasks as u64, "task");
                 let sent = (*tasks > 0).then(|| format!("the cluster ran the scan as {count}"));
@@ -341,6 +363,24 @@ impl fmt::Display for Note {
             ),
             Self::OfError(text) => text.clone(),
         })
+    }
+}
+
+impl Fetch {
+    fn describe(&self, percent: u64) -> String {
+        let rows = format!("{percent}% of the rows");
+        match self {
+            Self::Hashing => "all the rows that are hashed locally".into(),
+            Self::Undecided(columns) => format!(
+                "{} of {rows}, because hashes cannot tell a difference there from another spelling or one within a tolerance",
+                quoted_list(columns)
+            ),
+            Self::DifferingRows => format!("{rows}, because their hashes differ"),
+            Self::DifferingBuckets => {
+                format!("{rows}, because their buckets have too many differing rows to list")
+            }
+            Self::Audit => format!("{rows}, for the audit"),
+        }
     }
 }
 

@@ -240,13 +240,18 @@ pub trait Hashing: Send + Sync {
         format!("SUM(CAST({digest} AS DECIMAL(38, 0)))")
     }
 
-    /// The remainder of an integer that is not negative.
+    /// The remainder of an integer, which has that integer's sign.
     fn modulo(&self, integer: &str, divisor: u64) -> String {
         format!("MOD({integer}, {divisor})")
     }
 
     /// `floor((integer - low) / width)`, exactly, where the difference is from 0 to 2^63.
     fn range_index(&self, integer: &str, low: i64, width: u64) -> String;
+
+    /// The first 60 bits of a UUID as an integer, where the engine orders this type by its 16 bytes.
+    fn uuid_prefix(&self, _operand: &str, _ty: &ColumnType) -> Option<String> {
+        None
+    }
 
     /// Days since 1970.
     fn day_number(&self, date: &str) -> String;

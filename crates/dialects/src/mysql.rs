@@ -424,6 +424,12 @@ impl Hashing for MySql {
         format!("({integer} - ({low})) DIV {width}")
     }
 
+    /// MariaDB's own `UUID` is left out: it orders some by their last digits first.
+    fn uuid_prefix(&self, operand: &str, ty: &ColumnType) -> Option<String> {
+        let prefix = format!("CAST(CONV(LEFT(HEX({operand}), 15), 16, 10) AS SIGNED)");
+        (ty.native == "binary(16)").then_some(prefix)
+    }
+
     fn day_number(&self, date: &str) -> String {
         format!("DATEDIFF({date}, '1970-01-01')")
     }

@@ -7,10 +7,12 @@ mod cases;
 mod connections;
 mod drilldown;
 mod hashes;
+mod keys;
 mod privacy;
 mod properties;
 mod random_tables;
 mod sides;
+mod values_sent;
 
 use crate::support::{Database, Kind};
 

@@ -129,7 +129,7 @@ impl Checkpoints {
         if !still_suit(&latest.buckets, &self.buckets) {
             return;
         }
-        self.buckets = latest.buckets;
+        self.buckets = latest.buckets.clone();
         self.known = vec![None; self.buckets.count() as usize + 1];
         let now = this_minute();
         let life = 0..CHECKPOINT_LIFE.num_minutes();
@@ -183,7 +183,7 @@ impl Checkpoints {
         let minute = this_minute();
         let as_saved = |bucket| equal(bucket).map(|equal| (equal.rows, minute - equal.hashed_at));
         let checkpoint = Checkpoint {
-            buckets: self.buckets,
+            buckets: self.buckets.clone(),
             signals,
             minute,
             first_bucket: range.first,
@@ -254,9 +254,10 @@ fn still_suit(saved: &Buckets, chosen: &Buckets) -> bool {
                 [low, low + i128::from(ranges.width) * i128::from(ranges.count)]
             });
             let beyond = (low - least).max(0) + (most - high).max(0);
-            let is_alike = (saved.field, saved.is_date) == (chosen.field, chosen.is_date);
+            let is_alike = saved.column() == chosen.column();
             is_alike && saved.width > 0 && saved.count > 0 && beyond <= (high - low) / 8
         }
+        (Buckets::Intervals(saved), Buckets::Intervals(chosen)) => saved.can_stand_for(chosen),
         _ => false,
     }
 }

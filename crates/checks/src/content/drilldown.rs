@@ -9,7 +9,7 @@ use concord_federation::{Condition, RemoteQuery};
 use super::Content;
 use crate::bind::{Comparison, Mask};
 use crate::diff::Diff;
-use crate::read::{Buckets, HashColumns, Placement, Scheme, in_buckets, in_local_buckets};
+use crate::read::{HashColumns, Placement, Scheme, in_buckets, in_local_buckets};
 use crate::side::{Part, WindowFilter};
 
 /// Where no SQL can find a bucket, up to this many keys are listed.
@@ -20,7 +20,7 @@ const MAX_KEYS: usize = Diff::FIRST_ROWS;
 pub fn needs_keys(comparison: &Comparison, placement: &Placement, scheme: &Scheme) -> bool {
     let remote = comparison.parts().filter(|part| part.remote().is_some()).count();
     let has_streamed_table = placement.pushed_parts(comparison).len() < remote;
-    has_streamed_table && matches!(scheme.buckets, Buckets::Hashed(_))
+    has_streamed_table && scheme.buckets.use_key_digest()
 }
 
 impl Content {
@@ -57,7 +57,7 @@ impl Content {
         {
             conditions.push(window.clone());
         }
-        if is_pushed && matches!(scheme.buckets, Buckets::Hashed(_)) {
+        if is_pushed && scheme.buckets.use_key_digest() {
             let setting = |at: &usize| query.dialect.spell_as_here(&fields[*at].column(part).ty);
             let settings = BTreeSet::from_iter(scheme.exact_key.fields.iter().filter_map(setting));
             conditions.extend(settings.into_iter().map(|sql| Mask::NO_VALUES.condition(sql)));

@@ -15,7 +15,7 @@ mod scope;
 
 use std::sync::Arc;
 
-use concord_canon::{PerSide, SOURCE, TARGET};
+use concord_canon::{PerSide, Role, SOURCE, TARGET};
 use concord_error::{ErrorKind, Result};
 use concord_federation::{Disclosure, TableProgress};
 
@@ -26,8 +26,8 @@ pub use self::map::WholeRows;
 use self::ranges::RangeLoop;
 use crate::bind::{Comparison, Coverage};
 use crate::diff::{BucketChoice, Diff, Plan, Sizing, Want};
-use crate::options::{AUDIT_ROWS, BUCKETS, RECHECK};
-use crate::read::{Buckets, Extent, Groups, OpenSides, Placement, Ranges, ScanSample, Snapshot};
+use crate::options::{AUDIT_ROWS, BUCKETS, RANGE_ROWS, RECHECK};
+use crate::read::{Buckets, Extent, Groups, OpenSides, Placement, Ranges, ScanSample};
 use crate::retry::Retry;
 
 /// The width of the buckets that a dry run shows.
@@ -127,11 +127,12 @@ impl Content {
         }
         let sizing = Sizing {
             buckets: options.get(BUCKETS),
+            range_rows: options.get(RANGE_ROWS),
             estimated_rows: estimates.into_iter().flatten().max(),
             may_read_keys: comparison.may_disclose(Disclosure::Key),
         };
         let BucketChoice { buckets, extents, rows } =
-            sizing.choose(sides.reader(), fields, &scheme).await?;
+            sizing.choose(&sides, fields, &scheme).await?;
         let remark =
             "the bounds of the buckets below are examples: they come from the answers above";
         scheme.buckets = match buckets {
@@ -144,7 +145,7 @@ impl Content {
         };
         let checkpoints = reuse::open_checkpoints(&sides, &scheme, rows).await?;
         if let Some(checkpoints) = &checkpoints {
-            scheme.buckets = checkpoints.buckets;
+            scheme.buckets = checkpoints.buckets.clone();
         }
         progress.expect(rows);
         let diff = Diff::new(Plan {
@@ -181,8 +182,19 @@ impl Content {
     }
 
     pub fn coverage(&self) -> Coverage {
-        let notes = [self.sides.shared.notes.lock().clone(), self.diff.notes.clone()].concat();
-        self.comparison.coverage(Some(self.diff.total().rows), self.sides.snapshots.clone(), notes)
+        let rows = self.diff.total().rows;
+        let on_servers = |role: Role| {
+            let parts = self.comparison.sides[role].parts.iter().enumerate();
+            parts.filter(|(_, part)| part.is_on_a_server()).map(|(index, _)| index)
+        };
+        let values_left = self.diff.fetched.notes(
+            rows,
+            Role::BOTH.map(|role| on_servers(role).next().is_some()),
+            Role::BOTH.map(|role| on_servers(role).any(|at| !self.placement.is_pushed(role, at))),
+        );
+        let of_reading = self.sides.shared.notes.lock().clone();
+        let notes = [of_reading, self.diff.notes.clone(), values_left].concat();
+        self.comparison.coverage(Some(rows), self.sides.snapshots.clone(), notes)
     }
 }
 

@@ -132,7 +132,7 @@ impl<'a> RangeLoop<'a> {
 
     /// A range ends where an earlier run did, so that all before that point can be passed over.
     fn range_from(&self, first: i32) -> KeyRange {
-        let range = self.pace.range_from(first);
+        let range = self.diff.plan.scheme.buckets.aligned(self.pace.range_from(first));
         let last_bucket = self.work.buckets as i32 - 1;
         match self.checkpoints.as_ref().and_then(Checkpoints::last_known) {
             Some(last) if range != KeyRange::ALL && range.contains(last) && last < last_bucket => {

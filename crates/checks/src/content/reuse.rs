@@ -84,7 +84,9 @@ pub async fn open_checkpoints(
     let Some(purpose) = purpose else { return Ok(None) };
     let store = cx.resolver.store();
     let scope = scope::digest(comparison, scheme);
-    Checkpoints::load(store, Arc::clone(&cx.run), purpose, scope, scheme.buckets).await.map(Some)
+    Checkpoints::load(store, Arc::clone(&cx.run), purpose, scope, scheme.buckets.clone())
+        .await
+        .map(Some)
 }
 
 /// Asks the sides which of a range's equal buckets have stayed as they were. It gives none where

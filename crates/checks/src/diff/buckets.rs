@@ -1,26 +1,50 @@
-//! Chooses the buckets: ranges of the key where it starts with a whole number or a date, so that a
-//! drill can use an index. Other keys are bucketed by their hash, since engines order text and
-//! UUIDs differently.
+//! Chooses the buckets, so that each holds few rows and a drill can use an index.
+//!
+//! | Key | Buckets |
+//! |---|---|
+//! | It starts with a whole number, a date, or a UUID that every side can seek on | Equal ranges of that column |
+//! | The same, where those ranges would be crowded | Intervals of as many columns as it takes |
+//! | Any other, since engines order text differently | By its hash |
+
+use std::ops::RangeInclusive;
 
 use concord_canon::{Form, Kind, PerSide, Role};
 use concord_error::Result;
 use futures::TryStreamExt;
 
 use crate::bind::Fields;
-use crate::read::{Buckets, Extent, KeyCoverage, KeyExtent, Ranges, Reader, Scheme};
+use crate::read::{
+    Buckets, Extent, Intervals, KeyColumn, KeyCoverage, KeyExtent, KeySurveyor, Ranges, Scheme,
+    Unit,
+};
 
 const ROWS_IF_UNKNOWN: u64 = 1_000_000;
 const MAX_BUCKETS: u64 = 1 << 18;
 /// Each group has this many at most.
 const MAX_BUCKETS_IN_A_GROUP: u64 = 256;
-/// Every engine can spell the days from the year 1 to 9999, and subtract within these numbers.
-const DAYS: std::ops::RangeInclusive<i128> = -719_162..=2_932_896;
-const NUMBERS: std::ops::RangeInclusive<i128> = -(1 << 61)..=1 << 61;
+/// Every engine can subtract within these numbers.
+const NUMBERS: RangeInclusive<i128> = -(1 << 61)..=1 << 61;
+
+/// The digests of a smaller table cost less than a survey of its keys.
+const MIN_ROWS_TO_SURVEY: u64 = 5_000;
+/// Buckets are crowded if that of the average row has this many times its share of the rows, and at
+/// least this many.
+const CROWDED_SHARES: u64 = 8;
+const CROWDED_ROWS: u64 = 200;
+/// They are also crowded if the fullest has this many times as many.
+const CROWDED_FULLEST: u64 = 16;
+/// An interval has about this many rows, unless that would make more intervals than the most.
+const INTERVAL_ROWS: u64 = 25_000;
+/// The search for a row's interval nests one `CASE` for each halving, and SQL Server allows ten.
+const MAX_INTERVALS: u64 = 256;
+/// From this many rows on, a width is rounded so that a finer scan can split it.
+const MIN_ROWS_TO_ROUND: u64 = 200_000;
 
 /// What is known before any key has been read.
 pub struct Sizing {
-    /// The option `buckets`.
+    /// The options `buckets` and `range_rows`.
     pub buckets: Option<u64>,
+    pub range_rows: Option<u64>,
     /// Of the larger side.
     pub estimated_rows: Option<u64>,
     pub may_read_keys: bool,
@@ -37,32 +61,85 @@ pub struct BucketChoice {
 impl Sizing {
     pub async fn choose(
         &self,
-        reader: &dyn Reader,
+        sides: &dyn KeySurveyor,
         fields: &Fields,
         scheme: &Scheme,
     ) -> Result<BucketChoice> {
-        let hashed =
-            Buckets::Hashed(self.count(fields, self.estimated_rows.filter(|rows| *rows > 0)));
-        let Some((field, is_date)) = range_field(fields, scheme).filter(|_| self.may_read_keys)
-        else {
+        let columns = ordered_columns(sides, fields, scheme);
+        let Some(&first) = columns.first().filter(|_| self.may_read_keys) else {
+            let count = self.count(fields, self.estimated_rows.filter(|rows| *rows > 0));
             let rows = self.estimated_rows.unwrap_or(0);
-            return Ok(BucketChoice { buckets: hashed, extents: [None; 2], rows });
+            return Ok(BucketChoice { buckets: Buckets::Hashed(count), extents: [None; 2], rows });
         };
-        let parts: Vec<(Role, KeyExtent)> = reader.key_extent(field).try_collect().await?;
+        let parts: Vec<(Role, KeyExtent)> =
+            sides.key_reader().key_extent(first.field).try_collect().await?;
         let of_side =
             |role| parts.iter().filter(move |(side, _)| *side == role).map(|(_, part)| part);
         let rows = Role::BOTH.map(|role| of_side(role).map(|part| part.rows).sum::<u64>());
         let rows = rows.into_iter().max().unwrap_or(0);
-        let extents = Role::BOTH.map(|role| hull(of_side(role).map(|part| part.all)));
-        let [low, high] = hull(parts.iter().map(|(_, part)| part.core)).unwrap_or_default();
-        let limits = if is_date { DAYS } else { NUMBERS };
+        let extents = match first.unit {
+            Unit::UuidPrefix => [None; 2],
+            _ => Role::BOTH.map(|role| hull(of_side(role).map(|part| part.all))),
+        };
+        let count = self.count(fields, Some(rows));
+        let core = hull(parts.iter().map(|(_, part)| part.core)).unwrap_or_default();
+        let is_composite = scheme.exact_key.fields.len() > 1;
+        let buckets = match self.ranges(first, core, rows, count) {
+            Some(ranges) if !are_crowded(sides, &ranges, rows, count, is_composite).await? => {
+                Buckets::Ranges(ranges)
+            }
+            None if rows < MIN_ROWS_TO_SURVEY => Buckets::Hashed(count),
+            _ => self.intervals(sides, columns, scheme, rows, count).await?,
+        };
+        Ok(BucketChoice { buckets, extents, rows })
+    }
+
+    /// At most `count` equal ranges from `low` to `high`, if every engine can compute with those.
+    fn ranges(
+        &self,
+        column: KeyColumn,
+        [low, high]: [i128; 2],
+        rows: u64,
+        count: u64,
+    ) -> Option<Ranges> {
+        let KeyColumn { field, unit } = column;
+        let limits = if unit == Unit::Day { Unit::DAYS } else { NUMBERS };
         if !limits.contains(&low) || !limits.contains(&high) {
-            return Ok(BucketChoice { buckets: hashed, extents, rows });
+            return None;
         }
         let span = (high - low + 1) as u64;
-        let width = span.div_ceil(self.count(fields, Some(rows)));
-        let ranges = Ranges { field, is_date, low: low as i64, width, count: span.div_ceil(width) };
-        Ok(BucketChoice { buckets: Buckets::Ranges(ranges), extents, rows })
+        let mut width = span.div_ceil(count);
+        if self.buckets.is_none() && rows >= MIN_ROWS_TO_ROUND && width > 3 * Buckets::MAX_PARTS {
+            width = width.next_multiple_of(Buckets::MAX_PARTS);
+        }
+        Some(Ranges { field, unit, low: low as i64, width, count: span.div_ceil(width) })
+    }
+
+    /// About `count` buckets that are evenly filled however the keys lie.
+    async fn intervals(
+        &self,
+        sides: &dyn KeySurveyor,
+        columns: Vec<KeyColumn>,
+        scheme: &Scheme,
+        rows: u64,
+        count: u64,
+    ) -> Result<Buckets> {
+        let most = MAX_INTERVALS.min(count);
+        let each = self.range_rows.unwrap_or(u64::MAX).min(INTERVAL_ROWS).max(rows.div_ceil(most));
+        let mut cuts = if each < rows { sides.cuts(&columns, each).await? } else { Vec::new() };
+        // The rows may be an estimate that is too low.
+        cuts = cuts
+            .iter()
+            .step_by((cuts.len() / most as usize) + 1)
+            .take(most as usize - 1)
+            .cloned()
+            .collect();
+        let by_digest = columns.len() < scheme.exact_key.fields.len()
+            || columns.iter().any(|column| column.unit == Unit::UuidPrefix);
+        Ok(match by_digest && cuts.is_empty() {
+            true => Buckets::Hashed(count),
+            false => Buckets::Intervals(Intervals::new(columns, cuts, count, by_digest)),
+        })
     }
 
     /// How many buckets suit this many rows.
@@ -73,23 +150,58 @@ impl Sizing {
     }
 }
 
-/// The key's first field if buckets can be ranges of it, and whether it holds dates.
-fn range_field(fields: &Fields, scheme: &Scheme) -> Option<(usize, bool)> {
-    let first = *fields.key.first()?;
-    let is_exact =
-        scheme.key_coverage != KeyCoverage::None && scheme.exact_key.fields.contains(&first);
-    // The ends of the ranges would show in the drilldown SQL and on the map.
-    if !fields.has_key || !is_exact || fields[first].mask.hides() {
-        return None;
+/// Whether `ranges` would hold far more of these `rows` each than `count` even buckets do.
+async fn are_crowded(
+    sides: &dyn KeySurveyor,
+    ranges: &Ranges,
+    rows: u64,
+    count: u64,
+    is_composite: bool,
+) -> Result<bool> {
+    let limit = CROWDED_ROWS.max(CROWDED_SHARES * (rows / count));
+    // A range has no more keys of one column than it is wide.
+    if rows < MIN_ROWS_TO_SURVEY || (!is_composite && ranges.width <= 2 * limit) {
+        return Ok(false);
     }
-    let readings = &fields[first].rule.readings;
-    let all =
-        |is: fn(Kind) -> bool| readings.iter().all(|side| is(side.ty.kind) || side.ty.is_untyped());
-    match fields[first].rule.form() {
-        Form::Number if all(Kind::is_whole) => Some((first, false)),
-        Form::Date if all(|kind| kind == Kind::Date) => Some((first, true)),
-        _ => None,
+    if rows / ranges.count > limit {
+        return Ok(true);
     }
+    let crowding = sides.crowding(ranges).await?;
+    Ok(crowding.is_some_and(|found| found.usual > limit || found.fullest > CROWDED_FULLEST * limit))
+}
+
+/// The leading columns of the key that have positions.
+fn ordered_columns(sides: &dyn KeySurveyor, fields: &Fields, scheme: &Scheme) -> Vec<KeyColumn> {
+    let mut columns = Vec::new();
+    if !fields.has_key || scheme.key_coverage == KeyCoverage::None {
+        return columns;
+    }
+    for &field in &fields.key {
+        // The ends of the ranges would show in the drilldown SQL and on the map.
+        if !scheme.exact_key.fields.contains(&field) || fields[field].mask.hides() {
+            break;
+        }
+        let readings = &fields[field].rule.readings;
+        let all = |is: fn(Kind) -> bool| {
+            readings.iter().all(|side| is(side.ty.kind) || side.ty.is_untyped())
+        };
+        let unit = match fields[field].rule.form() {
+            Form::Number if all(Kind::is_whole) => Unit::Number,
+            Form::Date if all(|kind| kind == Kind::Date) => Unit::Day,
+            Form::Uuid | Form::Binary
+                if sides.orders_uuids(field) && sides.is_indexed(fields.key[0]) =>
+            {
+                Unit::UuidPrefix
+            }
+            _ => break,
+        };
+        columns.push(KeyColumn { field, unit });
+        // Keys with one prefix are not in the order of their later columns.
+        if unit == Unit::UuidPrefix {
+            break;
+        }
+    }
+    columns
 }
 
 /// The least extent that covers all of these.

@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use concord_canon::{PerSide, Role, SOURCE, TARGET};
 use concord_error::Result;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 
 use super::Plan;
+use super::scan::FinerScan;
 use crate::read::{
-    BucketId, Digests, Reader, RowDigest, Selection, Total, Totals, next_equal_rows,
+    BucketId, Digests, Reader, Replies, RowDigest, Rows, Selection, Total, Totals, next_equal_rows,
 };
 use crate::sort::{Sorted, Sorter};
 
 /// A key with more digests than this has its rows read by bucket.
 const MAX_LISTED_DIGESTS: usize = 100_000;
+
+/// A source is asked for this many of a finer scan's buckets at a time, so that it can list them.
+const FINER_BUCKETS_AT_ONCE: usize = 10_000;
 
 /// The rows of both sides that have one key id.
 #[derive(Debug, Clone, Default)]
@@ -36,6 +40,8 @@ pub struct Drill {
     lists_digests: bool,
     /// What each side turned out to have in each bucket.
     pub totals: PerSide<Totals>,
+    /// How many keys [`Self::next_differing`] has given.
+    pub differing_keys: u64,
 }
 
 impl KeyRows {
@@ -46,9 +52,37 @@ impl KeyRows {
 
 impl Drill {
     pub async fn run(plan: &Plan, reader: &dyn Reader, selection: Selection) -> Result<Self> {
+        Self::from_replies(plan, reader.digests(&plan.scheme, &Arc::new(selection))).await
+    }
+
+    /// Reads only those parts of the differing buckets that a finer scan has found to differ. The
+    /// totals are those of the whole buckets.
+    pub async fn run_finer(plan: &Plan, reader: &dyn Reader, finer: &FinerScan) -> Result<Self> {
+        let selection = |buckets: &[BucketId]| {
+            Arc::new(Selection::new(Rows::Buckets(buckets.iter().copied().collect())))
+        };
+        let selections: Vec<_> =
+            finer.differing.chunks(FINER_BUCKETS_AT_ONCE).map(selection).collect();
+        let replies = futures::stream::iter(selections)
+            .flat_map(|selection| reader.digests(&finer.scheme, &selection))
+            .map_ok(|(role, mut reply)| {
+                let widen = |bucket: &mut i32| *bucket = finer.enclosing(*bucket);
+                match &mut reply {
+                    Digests::Matched(all) => {
+                        all.iter_mut().for_each(|(at, _)| widen(&mut at.bucket))
+                    }
+                    Digests::Rows(all) => all.iter_mut().for_each(|row| widen(&mut row.bucket)),
+                }
+                (role, reply)
+            });
+        let mut drill = Self::from_replies(plan, replies.boxed()).await?;
+        drill.totals.iter_mut().for_each(|totals| totals.extend(finer.equal.iter()));
+        Ok(drill)
+    }
+
+    async fn from_replies(plan: &Plan, mut replies: Replies<'_, Digests>) -> Result<Self> {
         let mut sorters = [(); 2].map(|()| Sorter::new(&plan.memory));
         let mut totals = PerSide::<Totals>::default();
-        let mut replies = reader.digests(&plan.scheme, &Arc::new(selection));
         while let Some((role, reply)) = replies.try_next().await? {
             match reply {
                 Digests::Matched(matched) => totals[role].extend(matched),
@@ -61,7 +95,7 @@ impl Drill {
         }
         let [source, target] = sorters.map(Sorter::finish);
         let lists_digests = !plan.scheme.identifies_keys(&plan.fields);
-        Ok(Self { sides: [source?, target?], lists_digests, totals })
+        Ok(Self { sides: [source?, target?], lists_digests, totals, differing_keys: 0 })
     }
 
     /// The next key, whether or not its rows differ.
@@ -96,6 +130,7 @@ impl Drill {
     pub async fn next_differing(&mut self) -> Result<Option<KeyRows>> {
         while let Some(key) = self.next().await? {
             if key.differs() {
+                self.differing_keys += 1;
                 return Ok(Some(key));
             }
         }

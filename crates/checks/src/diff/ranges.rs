@@ -21,6 +21,7 @@ impl Diff {
     pub fn for_range(&self, range: KeyRange) -> Self {
         Self {
             listed: self.listed,
+            differences_per_bucket: self.differences_per_bucket,
             defers_recheck: range != KeyRange::ALL,
             ..Self::with_plan(Arc::clone(&self.plan))
         }
@@ -60,6 +61,8 @@ impl Diff {
         self.audits.extend(range.audits);
         self.settled += range.settled;
         self.listed = range.listed;
+        self.differences_per_bucket = range.differences_per_bucket;
+        self.fetched.absorb(range.fetched);
         self.has_unlisted |= range.has_unlisted;
         self.has_looked_again |= range.has_looked_again;
         self.to_confirm.extend(range.to_confirm);

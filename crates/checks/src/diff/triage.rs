@@ -24,7 +24,7 @@ pub struct Triage<'a> {
     pub listed: usize,
     /// The differences that digests prove, whether they are counted or listed.
     pub settled: RowAccount,
-    max_suspects: usize,
+    pub max_suspects: usize,
     has_too_many_suspects: bool,
     suspects_all: bool,
     /// By group: the unmatched rows of each side that might be equal in spite of their key ids.
@@ -60,7 +60,7 @@ impl<'a> Triage<'a> {
             Want::Rows(rows) => (rows, 0),
         };
         let max_suspects = match plan.scheme.buckets {
-            Buckets::Ranges(_) => MAX_SUSPECTS_IN_RANGES,
+            Buckets::Ranges(_) | Buckets::Intervals(_) => MAX_SUSPECTS_IN_RANGES,
             Buckets::Hashed(_) => MAX_SUSPECTS_HASHED,
         };
         let by = match plan.scheme.identifies_keys(&plan.fields) {
@@ -95,6 +95,16 @@ impl<'a> Triage<'a> {
     /// Counts no key by its digests alone.
     pub fn suspect_all(&mut self) {
         self.suspects_all = true;
+    }
+
+    /// Whether the caller wants the values of more differing rows.
+    pub fn wants_rows(&self) -> bool {
+        self.rows_wanted > 0
+    }
+
+    /// Counts a pair of rows that differ by no more than a tolerance.
+    pub fn tolerate(&mut self, bucket: BucketId) {
+        self.result.counted.entry(bucket).or_default().tolerated += 1;
     }
 
     /// Takes a key whose rows differ by their digests.

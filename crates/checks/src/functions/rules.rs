@@ -198,7 +198,7 @@ async fn read_side(side: &PinnedSide, fields: &Fields) -> Result<(SortedRows, u6
                     .map(|(reading, cells)| (reading, cells.value(row, &reading.ty)))
                     .collect();
                 let pairing = |at: usize, value: &Value<'_>| fields[at].rule.pairing(role, value);
-                sorter.push(encode(0, 0, &values, &all, fields.key.len(), pairing))?;
+                sorter.push(encode(0, 0, 0, &values, &all, fields.key.len(), pairing))?;
             }
             rows += batch.num_rows() as u64;
             table.cx.run.progress.advance(batch.num_rows() as u64);

@@ -80,7 +80,15 @@ pub fn records(
         });
         let values: Vec<_> = values.collect();
         let pairing = |at: usize, value: &Value<'_>| fields[at].rule.pairing(role, value);
-        records::encode(digest.group, digest.bucket, &values, &order, key.len(), pairing)
+        records::encode(
+            digest.group,
+            digest.bucket,
+            digest.key_id,
+            &values,
+            &order,
+            key.len(),
+            pairing,
+        )
     };
     digests.iter().enumerate().map(record).collect()
 }

@@ -12,6 +12,7 @@ use futures::TryStreamExt;
 use futures::future::try_join_all;
 
 use super::conditions::{bucket_number, statements};
+use super::intervals::IntervalSql;
 use super::placement::Place;
 use super::{
     BucketId, Buckets, HashColumns, KeyRange, OpenSides, Reach, Rows, Scheme, Total, Totals,
@@ -120,6 +121,9 @@ fn bucket_column(
             }
             let number = bucket_number(ranges, &key, dialect, dialect.hashing()?)?;
             Some(Output::computed(number, Kind::BIGINT, Disclosure::Key))
+        }
+        (Buckets::Intervals(intervals), Place::Streaming) => {
+            IntervalSql::new(intervals, &comparison.fields, part)?.unhashed_bucket()
         }
         (Buckets::Hashed(_), Place::Streaming) => None,
     }

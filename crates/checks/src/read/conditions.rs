@@ -8,8 +8,10 @@ use concord_dialects::{Dialect, Hashing, quote_with};
 use concord_federation::{Condition, Output};
 use datafusion::common::HashSet;
 
+use super::buckets::only_null_is_odd;
 use super::digest::NULL_KEY;
-use super::{HashColumns, KeyRange, ListedBy, NO_RANGE, Ranges, Rows, Scheme};
+use super::intervals::IntervalSql;
+use super::{Buckets, HashColumns, KeyRange, ListedBy, NO_RANGE, Ranges, Rows, Scheme, Unit};
 use crate::bind::{Fields, Mask};
 use crate::side::Part;
 
@@ -19,15 +21,13 @@ const MAX_RANGES_WITHOUT_INDEX: usize = 8;
 /// A person has to read these.
 const MAX_RANGES_SHOWN: usize = 100;
 
-/// Writes a constant in some SQL dialect.
-type Literal<'a> = &'a dyn Fn(&Value<'_>, &ColumnType) -> Option<String>;
-
 /// The key column that buckets are ranges of, in some SQL dialect.
 struct RangeColumn<'a> {
     ranges: &'a Ranges,
     operand: String,
     ty: &'a ColumnType,
-    literal: Literal<'a>,
+    /// `None` for Concord's own.
+    dialect: Option<&'a dyn Dialect>,
 }
 
 /// The conditions of each statement that a remote part gets for some rows. No row meets those of
@@ -68,7 +68,7 @@ pub fn statements(
     let statement = |ids: &[i128]| {
         let mut conditions = Vec::new();
         // Finding a hashed bucket costs as much as finding the key's id.
-        if by == ListedBy::RowDigest || scheme.buckets.ranges().is_some() {
+        if by == ListedBy::RowDigest || !matches!(scheme.buckets, Buckets::Hashed(_)) {
             let ids: HashSet<_> = ids.iter().collect();
             let listed = in_order.iter().filter(|(_, id)| ids.contains(id));
             conditions = of_buckets(listed.map(|(bucket, _)| *bucket).collect());
@@ -101,28 +101,77 @@ pub fn in_buckets(
     let Some(dialect) = part.remote().map(|query| &*query.dialect) else { return Vec::new() };
     buckets.sort_unstable();
     buckets.dedup();
-    let mut conditions = Vec::new();
-    if let Some(ranges) = scheme.buckets.ranges()
-        && let field = &fields[ranges.field]
-        && let Some(key) = field.output(part)
-        && !matches!(key.column.ty.kind, Kind::Text { .. })
-    {
-        let literal = |value: &Value<'_>, ty: &ColumnType| dialect.literal(value, ty);
-        let column = RangeColumn::new(ranges, &key, dialect, &literal);
-        let most =
-            if field.is_indexed(part) { MAX_RANGES_WITH_INDEX } else { MAX_RANGES_WITHOUT_INDEX };
-        if let Some((condition, is_exact)) = column.condition(&buckets, most) {
-            conditions.push(field.mask.condition(condition));
-            if is_exact {
-                return conditions;
-            }
+    let mut bucket = hashed.map(|hashed| hashed.bucket.clone());
+    let can_list = buckets.len() <= dialect.list_limits().1 / 2;
+    let by_key = match &scheme.buckets {
+        Buckets::Ranges(ranges) => {
+            in_ranges(&buckets, ranges, fields, part, bucket.is_some() && can_list)
         }
-    }
-    if let Some(hashed) = hashed.filter(|_| buckets.len() <= dialect.list_limits().1 / 2) {
+        Buckets::Intervals(intervals) => {
+            IntervalSql::new(intervals, fields, part).and_then(|sql| {
+                bucket = bucket.take().or_else(|| sql.unhashed_bucket());
+                sql.condition(&buckets)
+            })
+        }
+        Buckets::Hashed(_) => None,
+    };
+    let is_exact = by_key.as_ref().is_some_and(|(_, is_exact)| *is_exact);
+    let mut conditions = Vec::from_iter(by_key.map(|(condition, _)| condition));
+    if let Some(bucket) = bucket.filter(|_| can_list && !is_exact) {
         let numbers: Vec<_> = buckets.iter().map(i32::to_string).collect();
-        conditions.push(Mask::NO_VALUES.condition(in_list(dialect, &hashed.bucket.sql, &numbers)));
+        conditions.push(Mask::NO_VALUES.condition(in_list(dialect, &bucket.sql, &numbers)));
     }
     conditions
+}
+
+/// A condition on the key that holds in these sorted buckets, and whether it holds in them only.
+/// With `is_listed`, a list of the buckets will leave out the other rows.
+fn in_ranges(
+    buckets: &[i32],
+    ranges: &Ranges,
+    fields: &Fields,
+    part: &Part,
+    is_listed: bool,
+) -> Option<(Condition, bool)> {
+    let field = &fields[ranges.field];
+    let key = field.output(part).filter(|key| !matches!(key.column.ty.kind, Kind::Text { .. }))?;
+    let mut most = max_ranges(field.is_indexed(part));
+    // Where the seeks would pass over little, a planner scans, and tests each row against them all.
+    let gaps = widest_gaps(buckets);
+    let passed_over: i32 = gaps.iter().take(most - 1).map(|gap| gap - 1).sum();
+    if is_listed && gaps.len() >= most && passed_over < (buckets.last()? - buckets.first()?) / 2 {
+        most = 1;
+    }
+    let (sql, is_exact) =
+        RangeColumn::new(ranges, &key, &*part.remote()?.dialect).condition(buckets, most)?;
+    Some((field.mask.condition(sql), is_exact))
+}
+
+/// The most ranges of a key to put in one condition.
+pub fn max_ranges(is_indexed: bool) -> usize {
+    if is_indexed { MAX_RANGES_WITH_INDEX } else { MAX_RANGES_WITHOUT_INDEX }
+}
+
+/// The distances between sorted buckets that are not neighbours, from the widest down.
+fn widest_gaps(buckets: &[i32]) -> Vec<i32> {
+    let mut gaps: Vec<_> =
+        buckets.windows(2).map(|pair| pair[1] - pair[0]).filter(|gap| *gap > 1).collect();
+    gaps.sort_unstable_by(|a, b| b.cmp(a));
+    gaps
+}
+
+/// The least key at a position, as a constant to compare with a column of type `ty`.
+pub fn key_constant(
+    dialect: &dyn Dialect,
+    unit: Unit,
+    position: i128,
+    ty: &ColumnType,
+) -> Option<String> {
+    let key = unit.key_at(position, ty);
+    match unit {
+        Unit::Number => dialect.literal(&key, &ColumnType::new(Kind::BIGINT, "")),
+        Unit::Day | Unit::UuidPrefix => dialect.literal(&key, ty),
+    }
 }
 
 /// The same in Concord's own SQL, for a local part. `buckets` are sorted.
@@ -134,12 +183,8 @@ pub fn in_local_buckets(
 ) -> Option<Condition> {
     let field = &fields[ranges.field];
     let key = field.column(part);
-    let literal = |value: &Value<'_>, _: &ColumnType| match value {
-        Value::Date(_) => Some(format!("DATE '{}'", value.text()?)),
-        _ => Some(value.text()?.into_owned()),
-    };
     let operand = quote_with('"', &key.name);
-    let column = RangeColumn { ranges, operand, ty: &key.ty, literal: &literal };
+    let column = RangeColumn { ranges, operand, ty: &key.ty, dialect: None };
     Some(field.mask.condition(column.condition(buckets, MAX_RANGES_SHOWN)?.0))
 }
 
@@ -153,13 +198,18 @@ pub fn split_range(
     part: &Part,
 ) -> Vec<Condition> {
     let conditions = || {
-        let ranges = scheme.buckets.ranges()?;
+        let ranges = match &scheme.buckets {
+            Buckets::Ranges(ranges) => ranges,
+            Buckets::Intervals(intervals) => {
+                let sql = IntervalSql::new(intervals, fields, part).filter(|sql| sql.is_indexed)?;
+                return Some(sql.split(range, pieces));
+            }
+            Buckets::Hashed(_) => return None,
+        };
         let field = &fields[ranges.field];
-        let dialect = &*part.remote()?.dialect;
         let key =
             field.output(part).filter(|key| !key.column.ty.loose && field.is_indexed(part))?;
-        let literal = |value: &Value<'_>, ty: &ColumnType| dialect.literal(value, ty);
-        let column = RangeColumn::new(ranges, &key, dialect, &literal);
+        let column = RangeColumn::new(ranges, &key, &*part.remote()?.dialect);
         let pieces = range.split(&scheme.buckets, pieces as u64);
         let cuts = pieces[1..].iter().map(|piece| column.first_key(piece.first as u64));
         Some(between(&column.operand, &cuts.collect::<Option<Vec<_>>>()?, field.mask))
@@ -167,15 +217,22 @@ pub fn split_range(
     conditions().unwrap_or_default()
 }
 
-/// Whether an index of a remote part finds the rows of any run of buckets, but for [`NO_RANGE`].
-pub fn can_seek(ranges: &Ranges, fields: &Fields, part: &Part) -> bool {
+/// Whether an index of a remote part finds the rows of any [aligned](Buckets::aligned) range of
+/// buckets, but for [`NO_RANGE`].
+pub fn can_seek(buckets: &Buckets, fields: &Fields, part: &Part) -> bool {
+    let ranges = match buckets {
+        Buckets::Ranges(ranges) => ranges,
+        Buckets::Intervals(intervals) => {
+            return IntervalSql::new(intervals, fields, part).is_some_and(|sql| sql.is_indexed);
+        }
+        Buckets::Hashed(_) => return false,
+    };
     let field = &fields[ranges.field];
     let (Some(query), Some(key)) = (part.pushable(), field.output(part)) else { return false };
     let ty = &key.column.ty;
-    let literal = |value: &Value<'_>, ty: &ColumnType| query.dialect.literal(value, ty);
-    let column = RangeColumn::new(ranges, &key, &*query.dialect, &literal);
+    let column = RangeColumn::new(ranges, &key, &*query.dialect);
     field.is_indexed(part)
-        && (ty.kind.is_whole() || ty.kind == Kind::Date)
+        && (ty.kind.is_whole() || ty.kind == Kind::Date || ranges.unit == Unit::UuidPrefix)
         && !ty.loose
         && column.operand == key.sql
         && [0, ranges.count - 1].iter().all(|bucket| column.first_key(*bucket).is_some())
@@ -197,16 +254,14 @@ pub fn bucket_number(
     dialect: &dyn Dialect,
     hashing: &dyn Hashing,
 ) -> Option<String> {
-    let literal = |value: &Value<'_>, ty: &ColumnType| dialect.literal(value, ty);
-    let column = RangeColumn::new(ranges, key, dialect, &literal);
+    let column = RangeColumn::new(ranges, key, dialect);
     let operand = &column.operand;
-    let inner = match ranges.is_date {
+    let index = |position: &str| hashing.range_index(position, ranges.low, ranges.width);
+    let inner = match ranges.unit {
+        Unit::Number => index(operand),
         // MySQL has dates that are no day.
-        true => {
-            let index = hashing.range_index(&hashing.day_number(operand), ranges.low, ranges.width);
-            format!("COALESCE({index}, {NO_RANGE})")
-        }
-        false => hashing.range_index(operand, ranges.low, ranges.width),
+        Unit::Day => format!("COALESCE({}, {NO_RANGE})", index(&hashing.day_number(operand))),
+        Unit::UuidPrefix => index(&hashing.uuid_prefix(operand, column.ty)?),
     };
     let last = ranges.count - 1;
     let first_key = column.first_key(0)?;
@@ -218,21 +273,17 @@ pub fn bucket_number(
 }
 
 impl<'a> RangeColumn<'a> {
-    fn new(
-        ranges: &'a Ranges,
-        key: &'a Output,
-        dialect: &dyn Dialect,
-        literal: Literal<'a>,
-    ) -> Self {
-        Self { ranges, operand: key.operand(dialect), ty: &key.column.ty, literal }
+    fn new(ranges: &'a Ranges, key: &'a Output, dialect: &'a dyn Dialect) -> Self {
+        Self { ranges, operand: key.operand(dialect), ty: &key.column.ty, dialect: Some(dialect) }
     }
 
     /// The first key of a bucket, as a constant.
     fn first_key(&self, bucket: u64) -> Option<String> {
-        let key = self.ranges.first_key(bucket);
-        match self.ranges.is_date {
-            true => (self.literal)(&key, self.ty),
-            false => (self.literal)(&key, &ColumnType::new(Kind::BIGINT, "")),
+        let Self { ranges, ty, .. } = self;
+        match (self.dialect, ranges.first_key(bucket)) {
+            (Some(dialect), _) => key_constant(dialect, ranges.unit, ranges.start(bucket), ty),
+            (None, key @ Value::Date(_)) => Some(format!("DATE '{}'", key.text()?)),
+            (None, key) => Some(key.text()?.into_owned()),
         }
     }
 
@@ -242,15 +293,11 @@ impl<'a> RangeColumn<'a> {
         let Self { ranges, operand, ty, .. } = self;
         let (odd, buckets) =
             buckets.split_at(buckets.partition_point(|bucket| *bucket == NO_RANGE));
-        let only_null_is_odd = matches!(ty.kind, Kind::Integer { .. }) && !ty.loose;
-        if (!odd.is_empty() && !only_null_is_odd) || (ranges.is_date && ty.loose) {
+        if (!odd.is_empty() && !only_null_is_odd(ty)) || (ranges.unit == Unit::Day && ty.loose) {
             return None;
         }
         // All but the widest gaps between buckets are bridged.
-        let mut gaps: Vec<_> =
-            buckets.windows(2).map(|pair| pair[1] - pair[0]).filter(|gap| *gap > 1).collect();
-        gaps.sort_unstable_by(|a, b| b.cmp(a));
-        let bridged = gaps.get(most_ranges - 1).copied().unwrap_or(1);
+        let bridged = widest_gaps(buckets).get(most_ranges - 1).copied().unwrap_or(1);
         let mut conditions: Vec<_> = odd.iter().map(|_| format!("{operand} IS NULL")).collect();
         for run in buckets.chunk_by(|a, b| b - a <= bridged) {
             let first = run[0] as u64;

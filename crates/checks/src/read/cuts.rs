@@ -23,7 +23,14 @@ pub struct CutKey {
 }
 
 /// A constant for each column of a [`CutKey`].
-type Cut = Vec<String>;
+pub type Cut = Vec<String>;
+
+/// Whether the rows that equal a cut count towards the distance to the next.
+#[derive(Clone, Copy)]
+pub enum Start {
+    AtCut,
+    AfterCut,
+}
 
 impl CutKey {
     /// `None` for a part that has no such index, or no snapshot that would be the shorter for it.
@@ -57,8 +64,12 @@ impl CutKey {
         leading.truncate(leading.iter().position(is_text).map_or(usize::MAX, |at| at + 1));
         let mask = leading.iter().map(|(_, mask)| *mask).collect();
         let columns: Vec<_> = leading.into_iter().map(|(output, _)| output).collect();
+        Some(Self::new(query, columns, mask))
+    }
+
+    pub fn new(query: &RemoteQuery, columns: Vec<Output>, mask: Mask) -> Self {
         let table = RemoteQuery { filters: Vec::new(), ..query.selecting(columns.clone()) };
-        Some(Self { table, columns, mask })
+        Self { table, columns, mask }
     }
 
     /// A condition for each slice of about this many rows. There are none if it would be just one.
@@ -77,8 +88,31 @@ impl CutKey {
         Ok(first.into_iter().chain(inner).chain(last).map(|sql| self.mask.condition(sql)).collect())
     }
 
-    /// Looks among the rows that share the most leading columns with the last cut, and then fewer.
-    /// So each query is one seek in the index.
+    /// The queries to try in turn for the keys that lie this many `rows` beyond the `last` cut. They
+    /// look among the rows that share the most leading columns with it, and then fewer, so each is
+    /// one seek in the index.
+    pub fn queries(&self, last: Option<&Cut>, start: Start, rows: u64) -> Vec<RemoteQuery> {
+        let order: Vec<_> = self.columns.iter().map(|key| format!("{} ASC", key.sql)).collect();
+        let depths = if last.is_some() { self.columns.len() } else { 1 };
+        let query = |shared: usize| {
+            let mut query = self.table.clone();
+            for (at, constant) in last.into_iter().flatten().enumerate().take(shared + 1) {
+                let sign = match start {
+                    _ if at < shared => "=",
+                    Start::AtCut if at + 1 == depths => ">=",
+                    _ => ">",
+                };
+                let condition = format!("{} {sign} {constant}", self.columns[at].sql);
+                query.filters.push(self.mask.condition(condition));
+            }
+            query.order_by = Some(order.join(", "));
+            query.offset = rows;
+            query.limit = Some(CANDIDATES);
+            query
+        };
+        (0..depths).rev().map(query).collect()
+    }
+
     async fn next_cut(
         &self,
         pinned: &PinnedPart,
@@ -86,18 +120,7 @@ impl CutKey {
         rows: u64,
         retry: &mut Retry,
     ) -> Result<Option<Cut>> {
-        let order: Vec<_> = self.columns.iter().map(|key| format!("{} ASC", key.sql)).collect();
-        let depths = if last.is_some() { self.columns.len() } else { 1 };
-        for shared in (0..depths).rev() {
-            let mut query = self.table.clone();
-            for (at, constant) in last.into_iter().flatten().enumerate().take(shared + 1) {
-                let sign = if at < shared { "=" } else { ">" };
-                let condition = format!("{} {sign} {constant}", self.columns[at].sql);
-                query.filters.push(self.mask.condition(condition));
-            }
-            query.order_by = Some(order.join(", "));
-            query.offset = rows;
-            query.limit = Some(CANDIDATES);
+        for query in self.queries(last, Start::AfterCut, rows) {
             for batch in pinned.fetch_with_retries(&pinned.connections, &query, retry).await? {
                 let cells = cells_of(&batch)?;
                 let cut_at = |row: usize| {
@@ -124,7 +147,7 @@ impl CutKey {
 }
 
 /// The rows from a cut on.
-fn from(names: &[&str], cut: &[String]) -> String {
+pub fn from(names: &[&str], cut: &[String]) -> String {
     let (key, at) = (names[0], &cut[0]);
     match names.len() {
         1 => format!("{key} >= {at}"),
@@ -133,7 +156,7 @@ fn from(names: &[&str], cut: &[String]) -> String {
 }
 
 /// The rows before a cut.
-fn below(names: &[&str], cut: &[String]) -> String {
+pub fn below(names: &[&str], cut: &[String]) -> String {
     let (key, at) = (names[0], &cut[0]);
     match names.len() {
         1 => format!("{key} < {at}"),
@@ -142,7 +165,7 @@ fn below(names: &[&str], cut: &[String]) -> String {
 }
 
 /// The rows from one cut on and before a later one, in a form that an index serves.
-fn between(names: &[&str], start: &[String], end: &[String]) -> String {
+pub fn between(names: &[&str], start: &[String], end: &[String]) -> String {
     let (key, low, high) = (names[0], &start[0], &end[0]);
     let rest = &names[1..];
     if rest.is_empty() {

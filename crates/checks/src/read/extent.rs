@@ -1,11 +1,12 @@
 //! Finds where a part's keys lie, so that buckets can be ranges of them.
 
-use concord_canon::{Cell, Reading};
+use concord_canon::{Cell, Form, Kind, Reading};
 use concord_error::Result;
 use concord_federation::{Abilities, Disclosure, Extreme, Output, RemoteQuery};
+use concord_udfs::Cells;
 use futures::TryStreamExt;
 
-use super::buckets::{position, position_of};
+use super::buckets::{position, position_of, uuid_prefix};
 use super::{Reach, Replies, about};
 use crate::bind::{Field, Mask};
 use crate::side::{PinnedPart, RowRequest, cells_of};
@@ -14,7 +15,7 @@ use crate::side::{PinnedPart, RowRequest, cells_of};
 const LARGE_TABLE_ROWS: u64 = 100_000;
 const MAX_OUTLIERS: u64 = 1000;
 
-/// The least and the greatest key, as numbers or as days. `None` when there is no such key.
+/// The least and the greatest key, as positions. `None` when there is no such key.
 pub type Extent = Option<[i128; 2]>;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -55,42 +56,70 @@ async fn ask_source(
     let can = Abilities::new(&*query.dialect, false);
     let is_quick = query.filters.is_empty() && key.is_indexed(&table.part);
     let estimate = table.part.estimated_rows().filter(|rows| is_quick && *rows >= LARGE_TABLE_ROWS);
-    let mut outputs =
-        vec![can.key_extreme(Extreme::Min, column), can.key_extreme(Extreme::Max, column)];
+    // PostgreSQL has no MIN of UUIDs before version 18.
+    let is_uuid = matches!(key.rule.form(), Form::Uuid | Form::Binary);
+    let mut outputs = Vec::new();
+    if !is_uuid {
+        outputs.extend([Extreme::Min, Extreme::Max].map(|end| can.key_extreme(end, column)));
+    }
     outputs.extend(estimate.is_none().then(|| can.count_rows()));
-    let answer = first_row(table, &query.selecting(outputs)).await?;
-    let counted = answer.get(2).copied().flatten().map(|rows| rows as u64);
-    let all = answer[0].zip(answer[1]).map(Into::into);
+    let answer = match outputs.is_empty() {
+        true => Vec::new(),
+        false => first_row(table, &query.selecting(outputs)).await?,
+    };
+    let counted = answer.last().copied().flatten().map(|rows| rows as u64);
+    let all = match is_uuid {
+        true => nth_from_each_end(table, query, column, 0).await?,
+        false => answer[0].zip(answer[1]).map(Into::into),
+    };
     let mut extent = KeyExtent { rows: estimate.or(counted).unwrap_or(0), all, core: all };
     if extent.outliers() > 0 {
-        let operand = column.operand(can.dialect);
-        let is_known = Mask::NO_VALUES.condition(format!("{operand} IS NOT NULL"));
-        let mut nth = query.selecting(vec![column.clone()]).filtered([is_known]);
-        nth.offset = extent.outliers();
-        nth.limit = Some(1);
-        let mut ends = Vec::new();
-        for direction in ["ASC", "DESC"] {
-            nth.order_by = Some(format!("{operand} {direction}"));
-            ends.extend(first_row(table, &nth).await?[0]);
-        }
-        if let [least, most] = ends[..]
-            && least <= most
-        {
-            extent.core = Some([least, most]);
-        }
+        extent.core = nth_from_each_end(table, query, column, extent.outliers()).await?.or(all);
     }
     Ok(extent)
 }
 
-/// The first row of a query whose columns are whole numbers or dates.
-async fn first_row(table: &PinnedPart, query: &RemoteQuery) -> Result<Vec<Option<i128>>> {
+/// The extent of the keys without `skipped` of them at each end.
+async fn nth_from_each_end(
+    table: &PinnedPart,
+    query: &RemoteQuery,
+    column: &Output,
+    skipped: u64,
+) -> Result<Extent> {
+    let operand = column.operand(&*query.dialect);
+    let is_known = Mask::NO_VALUES.condition(format!("{operand} IS NOT NULL"));
+    let mut key = column.clone();
+    key.discloses = Disclosure::Key;
+    let mut nth = query.selecting(vec![key]).filtered([is_known]);
+    nth.offset = skipped;
+    nth.limit = Some(1);
+    let mut ends = Vec::new();
+    for direction in ["ASC", "DESC"] {
+        nth.order_by = Some(format!("{operand} {direction}"));
+        ends.extend(first_row(table, &nth).await?[0]);
+    }
+    Ok(<[i128; 2]>::try_from(ends).ok().filter(|[least, most]| least <= most))
+}
+
+/// The first row of a query whose columns are counts or keys, as positions.
+pub(super) async fn first_row(
+    table: &PinnedPart,
+    query: &RemoteQuery,
+) -> Result<Vec<Option<i128>>> {
     let batches: Vec<_> = table.run(query).try_collect().await?;
     let Some(batch) = batches.iter().find(|batch| batch.num_rows() > 0) else {
         return Ok(vec![None; query.outputs.len()]);
     };
     let columns = cells_of(batch)?;
     let typed = columns.iter().zip(&query.outputs);
-    Ok(typed.map(|(cells, output)| position(&cells.value(0, &output.column.ty))).collect())
+    let position = |(cells, output): (&Cells, &Output)| {
+        let value = cells.value(0, &output.column.ty);
+        match output.column.ty.kind {
+            Kind::Uuid | Kind::Binary { .. } => uuid_prefix(&value),
+            _ => position(&value),
+        }
+    };
+    Ok(typed.map(position).collect())
 }
 
 async fn read_keys(table: &PinnedPart, key: &Field) -> Result<KeyExtent> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::buckets::{position, position_of};
 use super::digest::NULL_KEY;
 use super::scheme::HashMethod;
-use super::{Buckets, FieldSet, RowDigest, Scheme};
+use super::{Buckets, FieldSet, Intervals, KeyColumn, RowDigest, Scheme};
 
 /// Fixed, so that a key is in the same bucket on every run.
 const KEY_SEEDS: [u64; 2] = [0x9E37_79B9_7F4A_7C15, 0xC2B2_AE3D_27D4_EB4F];
@@ -31,25 +31,37 @@ impl RowHasher {
     /// The bucket and the key id of each row. It reads the fields of the exact key only.
     pub fn hash_keys(&self, columns: Columns<'_>, rows: usize) -> Vec<RowDigest> {
         let mut digests = vec![RowDigest::default(); rows];
-        let hashed = match self.scheme.buckets {
-            Buckets::Hashed(count) => Some(count),
-            Buckets::Ranges(_) => None,
-        };
-        if hashed.is_some() || !self.scheme.has_integer_key {
+        if self.scheme.buckets.use_key_digest() || !self.scheme.has_integer_key {
             for (digest, bits) in digests.iter_mut().zip(self.key_hashes(columns, rows)) {
                 digest.key_id = bits as i128;
-                digest.bucket = hashed.map_or(0, |count| ((bits >> 68) as u64 % count) as i32);
             }
         }
-        if let Buckets::Ranges(ranges) = &self.scheme.buckets {
-            let reading = &self.readings[ranges.field];
-            columns(ranges.field).zip(
-                &mut digests,
-                #[inline(always)]
-                |digest, cell| {
-                    digest.bucket = ranges.bucket_at(position_of(cell, reading));
-                },
-            );
+        match &self.scheme.buckets {
+            Buckets::Hashed(count) => {
+                digests.iter_mut().for_each(|row| row.bucket = (key_digest(row) % count) as i32);
+            }
+            Buckets::Ranges(ranges) => {
+                let reading = &self.readings[ranges.field];
+                columns(ranges.field).zip(
+                    &mut digests,
+                    #[inline(always)]
+                    |digest, cell| {
+                        digest.bucket = ranges.bucket_at(position_of(cell, reading));
+                    },
+                );
+            }
+            Buckets::Intervals(intervals) => {
+                let mut positions = Vec::new();
+                for (row, digest) in digests.iter_mut().enumerate() {
+                    let position = |key: &KeyColumn| {
+                        let cell = columns(key.field).cell(row);
+                        Intervals::usable(key.unit, position_of(cell, &self.readings[key.field]))
+                    };
+                    positions.clear();
+                    positions.extend(intervals.columns.iter().map_while(position));
+                    digest.bucket = intervals.bucket(&positions, key_digest(digest));
+                }
+            }
         }
         if self.scheme.has_integer_key {
             let key = self.scheme.exact_key.fields[0];
@@ -123,6 +135,11 @@ impl RowHasher {
         };
         (0..rows).map(of_row).collect()
     }
+}
+
+/// The first 60 bits of a key id that is a hash.
+fn key_digest(row: &RowDigest) -> u64 {
+    (row.key_id as u128 >> 68) as u64
 }
 
 /// The id of an integer key, which is the key itself.

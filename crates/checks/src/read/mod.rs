@@ -20,6 +20,7 @@ mod digest;
 mod extent;
 mod groups;
 mod hasher;
+mod intervals;
 mod open;
 mod parallel;
 mod placement;
@@ -31,6 +32,7 @@ mod seeks;
 mod selection;
 mod statistic;
 mod streaming;
+mod survey;
 mod unique;
 
 use std::sync::Arc;
@@ -42,13 +44,14 @@ use futures::future::BoxFuture;
 use futures::stream::{BoxStream, select_all};
 use futures::{Stream, StreamExt, TryStreamExt};
 
-pub use self::buckets::{Buckets, KeyRange, NO_RANGE, Ranges, position};
+pub use self::buckets::{Buckets, KeyColumn, KeyRange, NO_RANGE, Ranges, Unit, position};
 pub use self::changes::Signal;
 pub use self::cluster::CheckWorker;
 pub use self::conditions::{in_buckets, in_local_buckets};
 pub use self::digest::{BucketId, RowDigest, Total, Totals, next_equal_rows};
 pub use self::extent::{Extent, KeyExtent};
 pub use self::groups::{Groups, group_outputs};
+pub use self::intervals::Intervals;
 pub use self::open::OpenSides;
 pub use self::placement::Placement;
 pub use self::pushdown::HashColumns;
@@ -56,6 +59,7 @@ pub use self::sample::{Sample, ScanSample};
 pub use self::scheme::{FieldSet, HashMethod, KeyCoverage, Scheme};
 pub use self::selection::{ListedBy, Rows, Selection};
 pub use self::statistic::{Figures, Measurement, Statistic};
+pub use self::survey::KeySurveyor;
 pub use self::unique::are_unique;
 #[cfg(test)]
 pub use self::{
@@ -63,7 +67,9 @@ pub use self::{
     extent::KeySurvey,
     hasher::RowHasher,
     streaming::LocalPass,
+    survey::Crowding,
 };
+use crate::bind::Fields;
 use crate::replica::Replication;
 pub use crate::side::Reach;
 
@@ -72,7 +78,7 @@ pub type Replies<'a, T> = BoxStream<'a, Result<(Role, T)>>;
 
 /// The rows of one or more parts, of either side, as they are on one snapshot.
 pub trait Reader: Send + Sync {
-    /// How many rows each part has, and where its keys lie. `field` holds whole numbers or dates.
+    /// How many rows each part has, and where its keys lie. `field` is that of a [`KeyColumn`].
     fn key_extent(&self, field: usize) -> Replies<'_, KeyExtent>;
 
     /// The count of rows and the sum of their digests, for each bucket of a range. A bucket may
@@ -142,10 +148,22 @@ pub enum Digests {
 }
 
 /// Which values of a row to read. The others are NULL in its record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy)]
 pub enum Wanted {
     Key,
+    /// The key, and the fields of [`Scheme::undecided`].
+    Undecided,
     WholeRow,
+}
+
+impl Wanted {
+    pub fn fields(self, fields: &Fields, scheme: &Scheme) -> Vec<usize> {
+        match self {
+            Self::Key => fields.key.clone(),
+            Self::Undecided => [fields.key.clone(), scheme.undecided()].concat(),
+            Self::WholeRow => fields.positions(),
+        }
+    }
 }
 
 /// Several readers as one. They work side by side.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use concord_canon::{Kind, PerSide, Role, SOURCE, TARGET};
+use concord_canon::{PerSide, Role, SOURCE, TARGET};
 use concord_connectors::Batches;
 use concord_error::{Error, Result};
 use concord_federation::{Condition, Holding, RemoteQuery, SharedLease, Source};
@@ -12,13 +12,16 @@ use futures::TryStreamExt;
 use futures::future::{BoxFuture, join_all, try_join_all};
 use parking_lot::Mutex;
 
+use super::buckets::only_null_is_odd;
 use super::cluster::ClusterReader;
 use super::cuts::CutKey;
 use super::placement::{PartName, Place};
 use super::pushdown::PushdownReader;
 use super::sample::ScanSample;
 use super::streaming::StreamingReader;
-use super::{Groups, KeyRange, Placement, Reader, Readers, Scheme, Snapshot, conditions, parallel};
+use super::{
+    Groups, KeyColumn, KeyRange, Placement, Reader, Readers, Scheme, Snapshot, conditions, parallel,
+};
 use crate::bind::Comparison;
 use crate::note::Note;
 use crate::options::AUDIT_ROWS;
@@ -168,40 +171,43 @@ impl OpenSides {
     /// Whether each part can read a range of buckets for a range's share of the cost.
     pub fn can_seek(&self, scheme: &Scheme) -> bool {
         let Comparison { cx, fields, .. } = &*self.shared.comparison;
-        let Some(ranges) = scheme.buckets.ranges().filter(|_| !cx.is_dry_run()) else {
-            return false;
-        };
-        self.placed_parts().all(|(table, place)| {
+        let columns = scheme.buckets.columns();
+        let can_seek = |(table, place): (&PinnedPart, Place)| {
             let part = &table.part;
-            // A warehouse, which travels in time and holds no snapshot, declares keys but has no index.
-            let is_held = |source: &Arc<Source>| table.connections.snapshot(source).is_some();
-            let is_warehouse = table.is_steady() && !part.sources().iter().any(is_held);
             // To find its odd keys, all its rows would be fetched once more.
-            let is_integer =
-                matches!(fields[ranges.field].column(part).ty.kind, Kind::Integer { .. });
-            conditions::can_seek(ranges, fields, part)
-                && !is_warehouse
-                && (is_integer || place != Place::Streaming)
-        })
+            let is_plain = |key: &KeyColumn| only_null_is_odd(&fields[key.field].column(part).ty);
+            conditions::can_seek(&scheme.buckets, fields, part)
+                && !table.is_on_a_warehouse()
+                && (place != Place::Streaming || columns.iter().all(is_plain))
+        };
+        !cx.is_dry_run() && self.placed_parts().all(can_seek)
     }
 
-    /// Whether a key other than NULL may be in no range of keys, as NaN is.
+    /// Whether no index finds the keys that are in no range: NaN, or a NULL in a later column.
     pub fn has_odd_keys(&self, scheme: &Scheme) -> bool {
-        let comparison = &self.shared.comparison;
-        let Some(ranges) = scheme.buckets.ranges() else { return false };
-        let kind = |part: &Part| comparison.fields[ranges.field].column(part).ty.kind;
-        comparison.parts().any(|part| !matches!(kind(part), Kind::Integer { .. }))
+        let Comparison { fields, .. } = &*self.shared.comparison;
+        let mut parts = self.shared.comparison.parts();
+        match scheme.buckets.columns()[..] {
+            [] => false,
+            [only] => parts.any(|part| !only_null_is_odd(&fields[only.field].column(part).ty)),
+            _ => true,
+        }
     }
 
-    /// The key by which a part can be read in slices. Sides on one source keep to their one snapshot.
-    fn cut_key(&self, table: &PinnedPart) -> Option<CutKey> {
+    /// Whether a part may take a new snapshot between two queries. Sides on one source keep to one.
+    pub(super) fn may_renew_snapshot(&self, table: &PinnedPart) -> bool {
         let comparison = &self.shared.comparison;
-        let source = table.part.remote()?.source.name();
+        let Some(query) = table.part.remote() else { return false };
         let others = comparison.sides[table.part.role.other()].sources();
-        let is_free = self.holding().ends_when_idle
+        self.holding().ends_when_idle
             && !comparison.cx.is_dry_run()
-            && others.iter().all(|other| other.name() != source);
-        is_free.then(|| CutKey::find(table, &comparison.fields))?
+            && others.iter().all(|other| other.name() != query.source.name())
+    }
+
+    /// The key by which a part can be read in slices.
+    fn cut_key(&self, table: &PinnedPart) -> Option<CutKey> {
+        self.may_renew_snapshot(table)
+            .then(|| CutKey::find(table, &self.shared.comparison.fields))?
     }
 
     pub fn can_slice(&self) -> bool {

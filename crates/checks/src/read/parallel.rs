@@ -47,8 +47,8 @@ pub async fn open(
         let mut connections = vec![table.connections.clone()];
         connections.extend(spares.into_iter().flatten());
         let pieces = connections.len();
-        let ranges = match scheme.buckets.ranges() {
-            Some(ranges) if ranges.field == field => {
+        let ranges = match scheme.buckets.columns().first() {
+            Some(first) if first.field == field => {
                 split_range(range, pieces, scheme, fields, &table.part)
             }
             _ => split_text(table, &query, &fields[field], rows / pieces as u64, pieces).await?,

@@ -100,6 +100,13 @@ impl Scheme {
         self.decisive.as_ref().filter(|set| !set.fields.is_empty())
     }
 
+    /// The fields that are not decisive.
+    pub fn undecided(&self) -> Vec<usize> {
+        let is_undecided =
+            |at: &usize| self.decisive.as_ref().is_some_and(|set| !set.fields.contains(at));
+        self.row.fields.iter().copied().filter(is_undecided).collect()
+    }
+
     /// Whether a key id stands for just one key of a table that has a key.
     pub fn identifies_keys(&self, fields: &Fields) -> bool {
         fields.has_key && self.key_coverage == KeyCoverage::Whole

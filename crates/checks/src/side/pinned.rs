@@ -240,6 +240,13 @@ impl PinnedPart {
         self.as_of.is_some()
     }
 
+    /// Whether its source travels in time and holds no snapshot. Such a one declares keys, but has
+    /// no index.
+    pub fn is_on_a_warehouse(&self) -> bool {
+        let sources = self.part.sources();
+        self.is_steady() && sources.iter().all(|source| self.connections.snapshot(source).is_none())
+    }
+
     /// The query of a remote part's rows, to be given its columns.
     pub fn query(&self, reach: Reach) -> Option<RemoteQuery> {
         let query = self.part.remote()?.selecting(Vec::new());

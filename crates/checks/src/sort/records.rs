@@ -15,7 +15,8 @@ use super::value_file::ValueFile;
 use super::{Sorted, Sorter, spill_failure};
 
 /// One row's bytes. In order: what it sorts by (the group, the key, the other fields, and what
-/// keeps uncertain pairings apart), what it holds (the bucket, the values), where the key and all
+/// keeps uncertain pairings apart), what it holds (the bucket, the key's id, the
+/// values), where the key and all
 /// that it sorts by end, and a byte of flags.
 #[derive(Debug, Clone, Copy)]
 struct Record<'a>(&'a [u8]);
@@ -58,6 +59,7 @@ struct Values {
 pub fn encode(
     group: u32,
     bucket: i32,
+    key_id: i128,
     values: &[(&Reading, Value<'_>)],
     order: &[usize],
     key_length: usize,
@@ -82,6 +84,7 @@ pub fn encode(
     out.append(&mut uncertain);
     let ends = [end_of_key, out.len() as u32];
     out.extend(bucket.to_le_bytes());
+    out.extend(key_id.to_le_bytes());
     values.iter().for_each(|(_, value)| write_value(value, &mut out));
     out.extend(ends.into_iter().flat_map(u32::to_le_bytes));
     out.push(0);
@@ -210,6 +213,7 @@ fn read_value(input: &mut &[u8]) -> Option<Value<'static>> {
 pub struct ValueRow {
     pub group: u32,
     pub bucket: i32,
+    pub key_id: i128,
     pub values: Vec<Value<'static>>,
     pub other_side_has_key: bool,
     /// Its own side has more rows with this key.
@@ -307,9 +311,9 @@ impl<'a> Record<'a> {
         self.up_to(1)
     }
 
-    /// Where its values are, after the bucket.
+    /// Where its values are, after the bucket and the key's id.
     fn values_span(self) -> std::ops::Range<usize> {
-        self.canonical().len() + size_of::<i32>()..self.0.len() - TRAILER
+        self.canonical().len() + size_of::<i32>() + size_of::<i128>()..self.0.len() - TRAILER
     }
 
     fn decode(self, from: &mut Values) -> Result<ValueRow> {
@@ -326,10 +330,12 @@ impl<'a> Record<'a> {
             values.push(read_value(&mut input).ok_or_else(damaged)?);
         }
         let bytes = size_of::<ValueRow>() + size_of_val(&values[..]) + written.len();
-        let bucket = self.0[self.canonical().len()..].first_chunk().ok_or_else(damaged)?;
+        let (bucket, rest) =
+            self.0[self.canonical().len()..].split_first_chunk().ok_or_else(damaged)?;
         Ok(ValueRow {
             group: u32::from_be_bytes(*self.0.first_chunk().ok_or_else(damaged)?),
             bucket: i32::from_le_bytes(*bucket),
+            key_id: i128::from_le_bytes(*rest.first_chunk().ok_or_else(damaged)?),
             values,
             other_side_has_key: flags & OTHER_SIDE_HAS_KEY != 0,
             key_repeats: flags & KEY_REPEATS != 0,

@@ -494,6 +494,11 @@ impl Hashing for Postgres {
         format!("(({integer})::int8 - ({low})) / {width}")
     }
 
+    fn uuid_prefix(&self, operand: &str, ty: &ColumnType) -> Option<String> {
+        let digits = format!("replace(left({operand}::text, 17), '-', '')");
+        (ty.kind == Kind::Uuid).then(|| format!("('x' || {digits})::bit(60)::int8"))
+    }
+
     fn day_number(&self, date: &str) -> String {
         format!("({date} - DATE '1970-01-01')")
     }

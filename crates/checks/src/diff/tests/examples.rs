@@ -189,6 +189,30 @@ async fn a_far_outlier_does_not_put_all_other_keys_in_one_bucket() {
     assert_eq!(diff.accounts.len(), 8);
 }
 
+#[tokio::test]
+async fn after_a_range_of_many_differences_the_drill_reads_parts_of_buckets() {
+    let source: Vec<_> = (0..2048).map(|id| row(id, "a", 0)).collect();
+    let target: Vec<_> = (0..2048).map(|id| row(id, "a", i64::from(id % 64 == 5))).collect();
+    for cuts in [None, Some(vec![512, 1024, 1536])] {
+        let digests_read = async |ranges| {
+            let sparse = |rows: &[Row]| -> Vec<Row> {
+                rows.iter()
+                    .filter(|row| cuts.is_none() || row.id.unwrap() % 512 < 192)
+                    .cloned()
+                    .collect()
+            };
+            let setup = Setup { buckets: Some(32), cuts: cuts.clone(), ranges, ..Setup::default() };
+            let mut memory = setup.memory([sparse(&source), sparse(&target)]);
+            let (diff, _) = setup.run(&mut memory, None).await.unwrap();
+            (diff.accounts, memory.digests_read.into_inner())
+        };
+        let (accounts, whole) = digests_read(1).await;
+        let (same, in_parts) = digests_read(4).await;
+        assert_eq!(same, accounts);
+        assert!(in_parts < whole / 2, "{in_parts} of {whole}");
+    }
+}
+
 #[test]
 fn the_pieces_of_a_range_cover_each_of_its_buckets_once() {
     for (count, pieces) in [(1, 1), (1, 4), (7, 3), (8, 8), (100, 7)] {

@@ -42,6 +42,8 @@ pub struct Memory {
     pub is_steady: bool,
     /// How many rows have been read by their values.
     pub values_read: Arc<AtomicUsize>,
+    /// How many digests of rows have been read.
+    pub digests_read: AtomicUsize,
 }
 
 impl Memory {
@@ -55,6 +57,7 @@ impl Memory {
             as_hashed: None,
             is_steady: true,
             values_read: Arc::default(),
+            digests_read: AtomicUsize::new(0),
         }
     }
 
@@ -130,6 +133,7 @@ impl Reader for Memory {
         let tables = self.after_scan.as_ref().unwrap_or(self.scanned());
         self.reply(tables, scheme, selection.reach, |_, _, mut digests| {
             digests.retain(|digest| selection.includes(digest));
+            self.digests_read.fetch_add(digests.len(), Ordering::Relaxed);
             Digests::Rows(digests)
         })
     }
@@ -144,7 +148,7 @@ impl Reader for Memory {
         self.reply(tables, scheme, selection.reach, |role, batch, mut digests| {
             let columns =
                 cells_of(&keep_selected(selection, batch, &mut digests).unwrap()).unwrap();
-            let is_wanted = |at| wanted == Wanted::WholeRow || self.fields.key.contains(&at);
+            let is_wanted = |at| wanted.fields(&self.fields, scheme).contains(&at);
             let columns: Vec<_> =
                 (0..).zip(&columns).map(|(at, cells)| is_wanted(at).then_some(cells)).collect();
             self.values_read.fetch_add(digests.len(), Ordering::Relaxed);
@@ -154,6 +158,28 @@ impl Reader for Memory {
 
     fn statistics<'a>(&'a self, _: &'a [Statistic]) -> Replies<'a, Measurement> {
         panic!("the content algorithm asked for statistics")
+    }
+}
+
+impl KeySurveyor for Memory {
+    fn key_reader(&self) -> &dyn Reader {
+        self
+    }
+
+    fn orders_uuids(&self, _: usize) -> bool {
+        false
+    }
+
+    fn is_indexed(&self, _: usize) -> bool {
+        false
+    }
+
+    fn crowding<'a>(&'a self, _: &'a Ranges) -> BoxFuture<'a, Result<Option<Crowding>>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    fn cuts<'a>(&'a self, _: &'a [KeyColumn], _: u64) -> BoxFuture<'a, Result<Vec<Vec<i128>>>> {
+        Box::pin(async { Ok(Vec::new()) })
     }
 }
 

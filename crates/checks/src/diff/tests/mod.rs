@@ -15,7 +15,7 @@ use concord_report::Difference;
 use self::memory::{AMOUNT, ID, Memory, NAME, Row, Tables};
 use super::{AcceptList, Diff, Plan, Sizing, Want};
 use crate::bind::{Field, Fields};
-use crate::read::{FieldSet, HashMethod, KeyCoverage, KeyRange, Scheme};
+use crate::read::{Buckets, FieldSet, HashMethod, Intervals, KeyCoverage, KeyRange, Scheme};
 
 /// How two tables are compared.
 #[derive(Debug, Clone)]
@@ -30,6 +30,8 @@ struct Setup {
     tolerance: Option<i64>,
     method: HashMethod,
     buckets: Option<u64>,
+    /// Where the key starts with `id`: the cuts of intervals, in place of ranges.
+    cuts: Option<Vec<i128>>,
     ranges: u64,
     want: Want,
     may_read_values: bool,
@@ -49,6 +51,7 @@ impl Default for Setup {
             tolerance: None,
             method: HashMethod::Portable,
             buckets: Some(8),
+            cuts: None,
             ranges: 1,
             want: Want::Rows(usize::MAX),
             may_read_values: true,
@@ -93,10 +96,17 @@ impl Setup {
         let mut scheme = Scheme::new(&fields, &is_exact, set, self.method, self.may_read_values);
         let sizing = Sizing {
             buckets: self.buckets,
+            range_rows: None,
             estimated_rows: Some(100),
             may_read_keys: self.may_read_values,
         };
         scheme.buckets = sizing.choose(memory, &fields, &scheme).await?.buckets;
+        if let (Some(cuts), Some(ranges)) = (&self.cuts, scheme.buckets.ranges()) {
+            let cuts = cuts.iter().map(|cut| vec![*cut]).collect();
+            let by_digest = scheme.exact_key.fields.len() > 1;
+            let intervals = Intervals::new(vec![ranges.column()], cuts, 12, by_digest);
+            scheme.buckets = Buckets::Intervals(intervals);
+        }
         let pieces = if scheme.key_coverage == KeyCoverage::None { 1 } else { self.ranges };
         let ranges = KeyRange::ALL.split(&scheme.buckets, pieces);
         let mut diff = Diff::new(Plan {

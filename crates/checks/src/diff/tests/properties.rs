@@ -29,6 +29,7 @@ fn draw(seed: u64) -> (Setup, Tables) {
             .choose(rng)
             .unwrap(),
         memory_limit_bytes: *[32_000, 32 << 20].choose(rng).unwrap(),
+        cuts: seed.is_multiple_of(3).then(|| vec![-10, 0, 15]),
         ..Setup::default()
     };
     let is_unique = tolerance.is_some();

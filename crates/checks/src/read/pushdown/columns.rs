@@ -8,6 +8,7 @@ use concord_federation::{Abilities, Disclosure, Output, RemoteQuery};
 use super::reply::RowReply;
 use crate::bind::{Comparison, Fields};
 use crate::read::conditions::bucket_number;
+use crate::read::intervals::IntervalSql;
 use crate::read::placement::all_readings;
 use crate::read::scheme::HashMethod;
 use crate::read::{Buckets, FieldSet, Scheme, group_outputs};
@@ -41,6 +42,10 @@ impl HashColumns {
                 let key = fields[ranges.field].output(part)?;
                 let number = bucket_number(ranges, &key, can.dialect, hashing)?;
                 Output::computed(number, Kind::BIGINT, Disclosure::Key)
+            }
+            Buckets::Intervals(intervals) => {
+                let digest = can.digest(&key_text)?.output;
+                IntervalSql::new(intervals, fields, part)?.bucket(hashing, &digest.sql)?
             }
             Buckets::Hashed(count) => can.bucket(&can.digest(&key_text)?.output, *count)?,
         };

@@ -237,8 +237,7 @@ impl Reader for PushdownReader {
         wanted: Wanted,
     ) -> Replies<'_, Vec<Vec<u8>>> {
         let fields = Arc::clone(&self.shared.comparison.fields);
-        let read_fields =
-            if wanted == Wanted::Key { fields.key.clone() } else { fields.positions() };
+        let read_fields = wanted.fields(&fields, scheme);
         let values = read_fields.iter().filter_map(|at| fields[*at].output(&self.table.part));
         let has_row = selection.rows.listed_by() == Some(ListedBy::RowDigest);
         let reply = RowReply { has_row, has_decisive: false, ..RowReply::with_digests(scheme) };
@@ -256,7 +255,7 @@ impl Reader for PushdownReader {
             for (field, cells) in read_fields.iter().rev().zip(columns.iter().rev()) {
                 by_field[*field] = Some(cells);
             }
-            if wanted == Wanted::WholeRow {
+            if !matches!(wanted, Wanted::Key) {
                 decoder.shared.count_values_read(digests.len() as u64);
             }
             Ok(records(decoder.role, &fields, &decoder.readings, &by_field, &digests))

@@ -12,7 +12,7 @@ use datafusion::common::HashSet;
 use futures::TryStreamExt;
 
 use super::LocalPass;
-use crate::read::{Buckets, Rows};
+use crate::read::Rows;
 use crate::side::{PinnedPart, RowRequest, cells_of};
 
 /// Past this many keys, the table is read whole.
@@ -27,9 +27,12 @@ pub async fn statements(
     let scheme = &pass.hasher.scheme;
     let key_fields = &scheme.exact_key.fields;
     let first = &pass.fields[key_fields[0]];
-    let (Buckets::Hashed(_), Rows::Buckets(buckets), Some(query), Some(key)) =
-        (&scheme.buckets, &pass.selection.rows, table.part.remote(), first.output(&table.part))
-    else {
+    let (true, Rows::Buckets(buckets), Some(query), Some(key)) = (
+        scheme.buckets.use_key_digest(),
+        &pass.selection.rows,
+        table.part.remote(),
+        first.output(&table.part),
+    ) else {
         return Ok(None);
     };
     let ty = &key.column.ty;

@@ -32,7 +32,8 @@ impl LocalPass {
     pub fn records(&self, batch: RecordBatch, wanted: Wanted) -> Result<Vec<Vec<u8>>> {
         let (batch, digests) = self.selected(batch)?;
         let columns = cells_of(&batch)?;
-        let is_wanted = |field| wanted == Wanted::WholeRow || self.fields.key.contains(&field);
+        let wanted = wanted.fields(&self.fields, &self.hasher.scheme);
+        let is_wanted = |field| wanted.contains(&field);
         let columns: Vec<_> =
             columns.iter().enumerate().map(|(at, cells)| is_wanted(at).then_some(cells)).collect();
         Ok(records(self.role, &self.fields, &self.hasher.readings, &columns, &digests))
