@@ -22,12 +22,17 @@ fn native(query: &str) -> String {
 async fn the_stricter_limit_holds_on_postgres() {
     let database = Database::with(Kind::Postgres, TABLE).await;
     let url = add_login(&database, "pw").await;
-    let names = ["statement_timeout", "idle_in_transaction_session_timeout", "work_mem"];
+    let names = [
+        "statement_timeout",
+        "idle_in_transaction_session_timeout",
+        "work_mem",
+        "parallel_tuple_cost",
+    ];
     let shown = names.map(|name| format!("current_setting('{name}') AS {name}")).join(", ");
     for (set, wanted) in [
-        (["DEFAULT"; 3], "3601s|0|64MB"),
-        (["'5min'", "'6min'", "'4MB'"], "5min|6min|4MB"),
-        (["'2h'", "'2h'", "'1GB'"], "3601s|2h|64MB"),
+        (["DEFAULT"; 4], "3601s|0|64MB|0.03"),
+        (["'5min'", "'6min'", "'4MB'", "0.1"], "5min|6min|4MB|0.1"),
+        (["'2h'", "'2h'", "'1GB'", "5"], "3601s|2h|64MB|5"),
     ] {
         for (name, value) in names.iter().zip(set) {
             database.execute(&format!("ALTER ROLE {} SET {name} = {value}", database.name)).await;

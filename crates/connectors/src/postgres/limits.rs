@@ -14,6 +14,11 @@ use crate::limits::{explain, stricter};
 /// Lets the bucket query keep its groups in memory.
 const WORK_MEM_KILOBYTES: u64 = 64 << 10;
 
+/// The planner takes each row of a range for a bucket of its own, which a worker would have to hand
+/// over. At the default of 0.1 it therefore hashes a range in one process. At this cost it shares
+/// hashing among workers, and still reads plain rows in one.
+const PARALLEL_TUPLE_COST: f64 = 0.03;
+
 const STATEMENT_TIMEOUT: &str = "statement_timeout";
 const LOCK_TIMEOUT: &str = "lock_timeout";
 const IDLE_TIMEOUT: &str = "idle_in_transaction_session_timeout";
@@ -31,6 +36,7 @@ impl Limits {
     pub async fn read(login: &mut Login, timeout: Duration) -> Result<Self> {
         let sql = format!(
             "SELECT name, setting, source FROM pg_catalog.pg_settings WHERE name IN ('work_mem',
+               'parallel_tuple_cost',
                '{STATEMENT_TIMEOUT}', '{LOCK_TIMEOUT}', '{IDLE_TIMEOUT}', '{TRANSACTION_TIMEOUT}')"
         );
         let mut limits = Self { timeouts: Vec::new(), set_up: String::new() };
@@ -41,7 +47,10 @@ impl Limits {
                 "work_mem" if source == "default" || setting > WORK_MEM_KILOBYTES => {
                     limits.set_up += &format!("SET LOCAL work_mem = {WORK_MEM_KILOBYTES};");
                 }
-                "work_mem" => {}
+                "parallel_tuple_cost" if source == "default" => {
+                    limits.set_up += &format!("SET LOCAL {name} = {PARALLEL_TUPLE_COST};");
+                }
+                "work_mem" | "parallel_tuple_cost" => {}
                 STATEMENT_TIMEOUT if stricter(duration, timeout).is_none() => {
                     let milliseconds = timeout.as_millis().min(i32::MAX as u128);
                     limits.set_up += &format!("SET LOCAL {name} = {milliseconds};");
