@@ -145,7 +145,9 @@ impl Sizing {
     /// How many buckets suit this many rows.
     pub fn count(&self, fields: &Fields, rows: Option<u64>) -> u64 {
         let most = if fields.groups.is_empty() { MAX_BUCKETS } else { MAX_BUCKETS_IN_A_GROUP };
-        let by_size = (16 * rows.unwrap_or(ROWS_IF_UNKNOWN).isqrt()).next_power_of_two().min(most);
+        let wanted = 16 * rows.unwrap_or(ROWS_IF_UNKNOWN).isqrt();
+        // A round number stays the same while the rows, or their estimate, change a little.
+        let by_size = wanted.next_power_of_two().min(wanted.next_multiple_of(4096)).clamp(1, most);
         self.buckets.unwrap_or(by_size)
     }
 }
