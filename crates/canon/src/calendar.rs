@@ -3,8 +3,6 @@
 //! Dates are days and timestamps nanoseconds since 1970. The arithmetic is our own because
 //! PostgreSQL's dates reach the year 5,874,897, far past the range of chrono.
 
-use std::fmt::Write;
-
 pub const SECOND: i128 = 1_000_000_000;
 pub const DAY: i128 = 86_400 * SECOND;
 
@@ -39,7 +37,54 @@ pub fn civil_from_days(days: i64) -> (i64, i64, i64) {
 }
 
 /// Reads `YYYY-MM-DD[( |T)HH:MM[:SS[.fraction]][ ][Z|UTC|±HH[[:]MM[:SS]]]][ BC]`.
+#[inline]
 pub fn parse_timestamp(text: &str) -> Option<Stamp> {
+    parse_usual_timestamp(text.as_bytes()).or_else(|| parse_any_timestamp(text))
+}
+
+/// Reads `YYYY-MM-DD[( |T)HH:MM:SS[.fraction][Z|+00]]` by the positions of its digits.
+fn parse_usual_timestamp(text: &[u8]) -> Option<Stamp> {
+    let number = |digits: &[u8]| {
+        let push = |number: i64, digit: &u8| {
+            digit.is_ascii_digit().then(|| number * 10 + i64::from(digit - b'0'))
+        };
+        digits.iter().try_fold(0, push)
+    };
+    let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], time) = text.split_first_chunk::<10>()?
+    else {
+        return None;
+    };
+    let [year, month, day] = [number(&date[..4])?, number(&date[5..7])?, number(&date[8..])?];
+    let last_day = match month {
+        2 => 28,
+        4 | 6 | 9 | 11 => 30,
+        1..=12 => 31,
+        _ => return None,
+    };
+    if year == 0 || !(1..=last_day).contains(&day) {
+        return None;
+    }
+    let midnight = i128::from(days_from_civil(year, month, day)) * DAY;
+    let (clock, rest) = match time.split_first_chunk::<9>() {
+        Some((clock @ [b' ' | b'T', _, _, b':', _, _, b':', _, _], rest)) => (clock, rest),
+        _ => return time.is_empty().then_some(Stamp { nanos: midnight, has_offset: false }),
+    };
+    let hours = number(&clock[1..3]).filter(|hours| *hours < 24)?;
+    let minutes = number(&clock[4..6]).filter(|minutes| *minutes < 60)?;
+    let seconds = number(&clock[7..]).filter(|seconds| *seconds < 60)?;
+    let in_utc = rest.strip_suffix(b"Z").or(rest.strip_suffix(b"+00"));
+    let fraction = match in_utc.unwrap_or(rest) {
+        [] => 0,
+        [b'.', digits @ ..] if (1..=9).contains(&digits.len()) => {
+            number(digits)? * 10_i64.pow(9 - digits.len() as u32)
+        }
+        _ => return None,
+    };
+    let clock = ((hours * 60 + minutes) * 60 + seconds) * 1_000_000_000 + fraction;
+    Some(Stamp { nanos: midnight + i128::from(clock), has_offset: in_utc.is_some() })
+}
+
+fn parse_any_timestamp(text: &str) -> Option<Stamp> {
     let (text, before_christ) = text.strip_suffix(" BC").map_or((text, false), |rest| (rest, true));
     let (date, time) = text.split_once([' ', 'T']).map_or((text, None), |(d, t)| (d, Some(t)));
     let mut parts = date.splitn(3, '-');
@@ -125,7 +170,11 @@ pub fn format_time(nanos: i64) -> String {
 fn format_day(days: i64, clock: Option<i64>) -> String {
     let (year, month, day) = civil_from_days(days);
     let mut text = String::with_capacity(32);
-    let _ = write!(text, "{:04}-{month:02}-{day:02}", if year > 0 { year } else { 1 - year });
+    write_digits(&mut text, (if year > 0 { year } else { 1 - year }).unsigned_abs(), 4);
+    for part in [month, day] {
+        text.push('-');
+        write_digits(&mut text, part.unsigned_abs(), 2);
+    }
     if let Some(nanos) = clock {
         text.push(' ');
         write_clock(&mut text, nanos.unsigned_abs());
@@ -138,10 +187,26 @@ fn format_day(days: i64, clock: Option<i64>) -> String {
 
 fn write_clock(text: &mut String, nanos: u64) {
     let (seconds, fraction) = (nanos / 1_000_000_000, nanos % 1_000_000_000);
-    let _ = write!(text, "{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    write_digits(text, seconds / 3600, 2);
+    for part in [seconds / 60 % 60, seconds % 60] {
+        text.push(':');
+        write_digits(text, part, 2);
+    }
     if fraction > 0 {
-        let _ = write!(text, ".{fraction:09}");
+        text.push('.');
+        write_digits(text, fraction, 9);
         text.truncate(text.trim_end_matches('0').len());
+    }
+}
+
+/// Appends a number, with zeros before it up to a width. `write!` takes several times as long.
+#[inline(always)]
+fn write_digits(text: &mut String, number: u64, width: u32) {
+    if number >= 10_u64.pow(width) {
+        return text.push_str(itoa::Buffer::new().format(number));
+    }
+    for place in (0..width).rev() {
+        text.push(char::from(b'0' + (number / 10_u64.pow(place) % 10) as u8));
     }
 }
 
@@ -161,6 +226,23 @@ mod tests {
             assert_eq!(format_date(days), date.to_string());
             assert_eq!(parse_timestamp(&date.to_string()).unwrap().nanos, i128::from(days) * DAY);
         }
+    }
+
+    #[test]
+    fn usual_timestamps_are_read_as_any_are() {
+        let mut usual = 0;
+        for model in ["2028-02-28", "0001-11-30T23:59:59Z", "1969-12-31 00:00:00.123456789+00"] {
+            for (at, other) in
+                (0..model.len()).flat_map(|at| "012369:-. TZ+".chars().map(move |c| (at, c)))
+            {
+                let changed = format!("{}{other}{}", &model[..at], &model[at + 1..]);
+                for text in [&changed[..], &changed[..=at]] {
+                    assert_eq!(parse_timestamp(text), parse_any_timestamp(text), "{text}");
+                    usual += usize::from(parse_usual_timestamp(text.as_bytes()).is_some());
+                }
+            }
+        }
+        assert!(usual > 200, "{usual}");
     }
 
     #[test]

@@ -6,13 +6,16 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::{Cell, Form, Kind, Reading, Value, Zone};
+use crate::number::plain_decimal;
+use crate::{Cell, Form, Kind, Reading, Value, Zone, calendar};
 
 /// Adds the values of one column to the states of their rows.
 #[derive(Debug, Clone, Copy)]
 pub struct Fingerprint<'a> {
     reading: &'a Reading,
     plain: Plain,
+    /// Its texts are parsed in the common form, and in no other way first.
+    parses_texts: bool,
 }
 
 /// The cells that a reading leaves as they are, and that so need not become a [`Value`].
@@ -48,7 +51,7 @@ impl<'a> Fingerprint<'a> {
             (Form::Date | Form::Timestamp, _) if reading.zone == Zone::UTC => Plain::Moments,
             _ => Plain::None,
         };
-        Self { reading, plain }
+        Self { reading, plain, parses_texts: reading.parses_texts() }
     }
 
     #[inline(always)]
@@ -63,6 +66,15 @@ impl<'a> Fingerprint<'a> {
             (Cell::Float(value), Plain::Floats) => Some(float(state, *value)),
             (Cell::Text(text), Plain::Texts) if !text.is_empty() => {
                 Some(xxh3_64_with_seed(text.as_bytes(), state))
+            }
+            (Cell::Text(text), Plain::Numbers { most_decimals }) if self.parses_texts => {
+                let plain = plain_decimal(text.as_bytes());
+                let plain = plain.filter(|(_, scale)| *scale <= most_decimals);
+                plain.map(|(digits, scale)| number(state, digits, scale))
+            }
+            (Cell::Text(text), Plain::Moments) if self.parses_texts => {
+                let stamp = calendar::parse_timestamp(text);
+                stamp.and_then(|stamp| moment(state, self.reading.cut(stamp.nanos)))
             }
             (Cell::Timestamp(nanos), Plain::Moments) => moment(state, self.reading.cut(*nanos)),
             _ => None,

@@ -6,7 +6,8 @@
 //! 2. The [`Rule`] of a pair of columns has a [`Reading`] for each side, which brings the value to
 //!    the pair's common [`Form`] and writes its canonical text.
 //! 3. A [`Layout`] joins the canonical texts of a row and digests them. A [`Fingerprint`] is a
-//!    faster hash of the same, which no source can reproduce.
+//!    faster hash of the same, which no source can reproduce, and a [`PostgresHash`] is one that
+//!    PostgreSQL can.
 //! 4. Where two canonical texts differ, [`Rule::accepts`] has the last word, and [`diagnose`] names
 //!    the cause.
 
@@ -22,6 +23,7 @@ mod layout;
 pub mod number;
 mod pairing;
 mod point;
+mod postgres_hash;
 mod precision;
 mod reading;
 mod respell;
@@ -43,6 +45,7 @@ pub use interval::Interval;
 pub use json::JsonMembers;
 pub use layout::{Layout, Node, digest, md5_bits, md5_hex};
 pub use pairing::Pairing;
+pub use postgres_hash::{PostgresHash, Step};
 pub use precision::Precision;
 pub use reading::{FLOAT_EXPONENT_BIAS, Reading};
 pub use role::{PerSide, Role, SOURCE, TARGET};

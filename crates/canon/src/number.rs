@@ -10,7 +10,55 @@ use bigdecimal::{BigDecimal, RoundingMode};
 const MAX_EXPONENT: i64 = 20_000;
 
 /// The canonical text of a decimal number, which may have a sign and an exponent.
+#[inline]
 pub fn parse(text: &str) -> Option<Cow<'_, str>> {
+    // Most numbers start with a digit other than 0, and have no more than a point among their digits.
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    match unsigned.split_at(whole) {
+        ([b'1'..=b'9', ..], []) => Some(text.into()),
+        ([b'1'..=b'9', ..], [b'.', fraction @ ..]) if fraction.iter().all(u8::is_ascii_digit) => {
+            let zeros = fraction.iter().rev().take_while(|digit| **digit == b'0').count();
+            Some(text[..text.len() - zeros - usize::from(zeros == fraction.len())].into())
+        }
+        _ => parse_any(text),
+    }
+}
+
+/// An integer of up to 18 digits that is in its canonical text.
+#[inline]
+pub fn plain_integer(text: &[u8]) -> Option<i64> {
+    match text {
+        [b'0'] | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] => {
+            plain_decimal(text).filter(|(_, scale)| *scale == 0).map(|(integer, _)| integer)
+        }
+        _ => None,
+    }
+}
+
+/// The digits of a number such as `-12.50`, and how many are decimals. It has up to 18 digits, some
+/// on each side of any point.
+#[inline]
+pub fn plain_decimal(text: &[u8]) -> Option<(i64, u32)> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    if !(1..=18).contains(&unsigned.len()) {
+        return None;
+    }
+    let mut digits = 0;
+    let mut scale = 0;
+    for (at, byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' if scale == 0 && (1..unsigned.len() - 1).contains(&at) => {
+                scale = unsigned.len() - 1 - at;
+            }
+            _ => return None,
+        }
+    }
+    Some((if unsigned.len() < text.len() { -digits } else { digits }, scale as u32))
+}
+
+fn parse_any(text: &str) -> Option<Cow<'_, str>> {
     let (negative, unsigned) = match text.as_bytes().first()? {
         b'-' => (true, &text[1..]),
         b'+' => (false, &text[1..]),
@@ -112,6 +160,12 @@ pub fn to_big(number: &str) -> Option<BigDecimal> {
 /// The float that `number` spells, provided that nothing was rounded away: it must be that float's
 /// shortest spelling, or its true value to as many digits as `number` has.
 pub fn to_float(number: &str, single: bool) -> Option<f64> {
+    // A double keeps any 15 digits. They and the power of ten are exact, so one division rounds right.
+    if let Some((digits @ -999_999_999_999_999..=999_999_999_999_999, scale)) =
+        plain_decimal(number.as_bytes()).filter(|_| !single)
+    {
+        return Some(digits as f64 / 10_i64.pow(scale) as f64);
+    }
     let value = if single { number.parse::<f32>().ok()?.into() } else { number.parse().ok()? };
     if from_float(value, single) == number {
         return Some(value);
@@ -190,6 +244,26 @@ mod tests {
         assert_eq!(to_float("9007199254740993", false), None);
         assert_eq!(to_float("0.1", true), Some(0.1_f32.into()));
         assert_eq!(to_float(&format!("1{}", "0".repeat(400)), false), None);
+    }
+
+    #[test]
+    fn the_short_ways_give_what_the_long_ways_do() {
+        let pieces = ["", "-", "0", "1", "9", "00", "10", ".", "e", "1234567", "99999999"];
+        let pairs = || pieces.iter().flat_map(|a| pieces.iter().map(move |b| format!("{a}{b}")));
+        for text in pairs().flat_map(|a| pairs().map(move |b| format!("{a}{b}"))) {
+            let canonical = parse_any(&text);
+            assert_eq!(parse(&text), canonical, "{text}");
+            let integer = text.parse::<i64>().ok().filter(|integer| integer.to_string() == text);
+            let is_short = text.trim_start_matches('-').len() <= 18;
+            assert_eq!(plain_integer(text.as_bytes()), integer.filter(|_| is_short), "{text}");
+            if let (Some((digits, scale)), number) = (plain_decimal(text.as_bytes()), canonical) {
+                let number = number.unwrap();
+                assert_eq!(from_scaled(digits.into(), scale.into()), number, "{text}");
+                if let Some(float) = to_float(&number, false) {
+                    assert_eq!(Ok(float), number.parse(), "{text}");
+                }
+            }
+        }
     }
 
     #[test]

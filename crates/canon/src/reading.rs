@@ -97,6 +97,12 @@ impl Reading {
         self.collection.as_ref().is_some_and(|collection| collection.has_empty_text)
     }
 
+    /// Whether a cell of text that spells a value of the common form is read as just that value.
+    #[inline]
+    pub fn parses_texts(&self) -> bool {
+        matches!(self.ty.kind, Kind::Text { .. }) && self.bits.is_none()
+    }
+
     /// The value in the common form, at full precision.
     pub fn read<'a>(&self, value: Value<'a>) -> Value<'a> {
         let value = self.convert(value);

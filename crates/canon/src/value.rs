@@ -291,9 +291,10 @@ fn float_text(value: f64, single: bool) -> String {
 }
 
 fn parse_boolean(text: &str) -> Option<Value<'static>> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "t" | "true" | "y" | "yes" => Some(Value::Boolean(true)),
-        "0" | "f" | "false" | "n" | "no" => Some(Value::Boolean(false)),
+    let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    match text {
+        _ if is_among(["1", "t", "true", "y", "yes"]) => Some(Value::Boolean(true)),
+        _ if is_among(["0", "f", "false", "n", "no"]) => Some(Value::Boolean(false)),
         _ => number::parse(text).map(|number| Value::Number(number.into_owned().into())),
     }
 }

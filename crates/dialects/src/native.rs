@@ -2,7 +2,8 @@
 //!
 //! Invariant: two rows have the same steps just when they have the same canonical text.
 
-use concord_canon::{Form, Kind, Layout, Reading};
+use concord_canon::Layout;
+pub use concord_canon::Step;
 
 use crate::Hashing;
 use crate::render::{Input, row_text, tidy_text};
@@ -19,38 +20,14 @@ pub trait NativeHash: Send + Sync {
     /// Expressions whose answers are known.
     fn probes(&self) -> Vec<Probe>;
 
+    /// Whether it is [`concord_canon::PostgresHash`], so that parts which are hashed in Concord can
+    /// have it too.
+    fn is_known_to_concord(&self) -> bool {
+        false
+    }
+
     /// An integer that is not negative, from the values in order.
     fn digest(&self, values: &[(Step, String)]) -> String;
-}
-
-/// What a field is hashed as. Its SQL may be NULL.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Step {
-    /// It fits in a signed 64-bit integer.
-    Integer,
-    Boolean,
-    Double,
-    Text,
-    /// The joined canonical texts of all the other fields, which is never NULL.
-    Printed,
-}
-
-impl Step {
-    /// The step that serves all the readings of a field. With `None`, its canonical text is hashed.
-    pub fn serving(readings: &[Reading]) -> Option<Self> {
-        let step = |reading: &Reading| match (reading.ty.kind, reading.form) {
-            _ if reading.ty.loose => None,
-            (Kind::Integer { bits, signed }, Form::Number) if signed || bits < 64 => {
-                Some(Self::Integer)
-            }
-            (Kind::Boolean, Form::Boolean) => Some(Self::Boolean),
-            (Kind::Float { .. }, Form::Float { .. }) if !reading.to_single => Some(Self::Double),
-            (Kind::Text { .. } | Kind::Other, Form::Text) if !reading.fold_case => Some(Self::Text),
-            _ => None,
-        };
-        let first = step(readings.first()?)?;
-        readings.iter().all(|reading| step(reading) == Some(first)).then_some(first)
-    }
 }
 
 /// `None` when the engine has no hash of its own, or cannot render a field.

@@ -15,6 +15,7 @@ mod spelling;
 mod store;
 mod table;
 mod text;
+mod vector;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,8 +29,8 @@ pub use crate::options::{Partner, SOURCE_OPTIONS, TextOptions};
 pub use crate::parquet::{Calendars, KeyFilter, Subset};
 pub use crate::spelling::{BinaryFormat, Currencies, EpochUnit, ReadAs};
 pub use crate::store::{Found, Location, Member, redact};
-pub use crate::table::{FileTable, Guess};
-pub use crate::text::{Leftover, NULL_WORDS, Quoting};
+pub use crate::table::{DigestedTables, FileTable, Guess, TextShare};
+pub use crate::text::{Leftover, NULL_WORDS, Quoting, RowMark};
 
 /// Takes some columns and their number of rows. An error tells the reader to stop.
 type Sink<'a> = &'a mut dyn FnMut(Vec<ArrayRef>, usize) -> Result<()>;

@@ -35,6 +35,8 @@ const TEXT_OPTIONS: usize = 10;
 pub struct TextOptions {
     values: BTreeMap<&'static str, Vec<String>>,
     pub partner: Partner,
+    /// The first column of a check's key, if that is given. It changes how fast, and not what, is read.
+    pub key: Option<String>,
 }
 
 /// What a file is compared with.
@@ -55,14 +57,14 @@ impl TextOptions {
     pub fn new(mut values_of: impl FnMut(&'static str) -> Vec<String>) -> Self {
         let options = SOURCE_OPTIONS[..TEXT_OPTIONS].iter().map(|name| (*name, values_of(name)));
         let values = options.filter(|(_, values)| !values.is_empty()).collect();
-        Self { values, partner: Partner::Absent }
+        Self { values, ..Self::default() }
     }
 
     /// These options with `others` over them.
     pub fn overlaid(&self, others: &Self) -> Self {
         let values = self.values.clone().into_iter().chain(others.values.clone()).collect();
         let with_partner = if others.partner == Partner::Absent { self } else { others };
-        Self { values, partner: with_partner.partner.clone() }
+        Self { values, partner: with_partner.partner.clone(), key: with_partner.key.clone() }
     }
 
     pub(crate) fn without_header(&self) -> Self {

@@ -8,6 +8,7 @@ mod headers;
 mod hints;
 mod json;
 mod lakes;
+mod offsets;
 mod s3;
 mod spelling;
 mod workbooks;

@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 
 use concord_canon::calendar::DAY;
-use concord_canon::{Cell, ColumnType, Form, Kind, Reading, Value};
+use concord_canon::{Cell, ColumnType, Form, Kind, Reading, Value, number};
 use serde::{Deserialize, Serialize};
 
 use super::Intervals;
@@ -264,6 +264,12 @@ pub fn uuid_prefix(value: &Value<'_>) -> Option<i128> {
 pub fn position_of(key: Cell<'_>, reading: &Reading) -> Option<i128> {
     match (key, reading.form) {
         (Cell::Scaled(integer, 0), Form::Number) => Some(integer),
+        (Cell::Text(text), Form::Number)
+            if reading.parses_texts()
+                && let Some(integer) = number::plain_integer(text.as_bytes()) =>
+        {
+            Some(integer.into())
+        }
         (key, Form::Uuid | Form::Binary) => uuid_prefix(&reading.read(reading.ty.value(key))),
         (key, _) => position(&reading.read(reading.ty.value(key))),
     }

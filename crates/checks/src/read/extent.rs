@@ -125,10 +125,19 @@ pub(super) async fn first_row(
 async fn read_keys(table: &PinnedPart, key: &Field) -> Result<KeyExtent> {
     let reading = key.reading(&table.part);
     let mut survey = KeySurvey::default();
-    let mut batches =
-        table.rows(RowRequest::new(vec![key.columns[table.part.role]], Disclosure::Key));
+    let column = key.columns[table.part.role];
+    if let Some((rows, ends)) = table.logged_extent(column).filter(|_| reading.form == Form::Number)
+    {
+        let all = Some(ends.map(i128::from));
+        let extent = KeyExtent { rows, all, core: all };
+        if extent.outliers() == 0 {
+            return Ok(extent);
+        }
+    }
+    let read = || table.rows(RowRequest::new(vec![column], Disclosure::Key));
+    let mut batches = table.logged_rows(column).unwrap_or_else(read);
     while let Some(batch) = batches.try_next().await? {
-        cells_of(&batch)?[0].zip(
+        Cells::new(batch.column(0))?.zip(
             &mut vec![(); batch.num_rows()],
             #[inline(always)]
             |(), key| survey.add(key, &reading),

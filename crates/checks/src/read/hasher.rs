@@ -1,7 +1,7 @@
 //! Works out buckets, ids and digests from values, for a part that its source does not hash. It
 //! holds all that this takes, so that it can be sent to an executor.
 
-use concord_canon::{Cell, Fingerprint, Reading, Value, digest, md5_bits};
+use concord_canon::{Cell, Fingerprint, Layout, PostgresHash, Reading, Value, digest, md5_bits};
 use concord_udfs::Cells;
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +75,21 @@ impl RowHasher {
         digests
     }
 
+    /// The bucket of each row. It reads the fields of [`Scheme::bucket_fields`] only.
+    pub fn buckets(&self, columns: Columns<'_>, rows: usize) -> Vec<i32> {
+        let Buckets::Ranges(ranges) = &self.scheme.buckets else {
+            return self.hash_keys(columns, rows).iter().map(|digest| digest.bucket).collect();
+        };
+        let reading = &self.readings[ranges.field];
+        let mut buckets = vec![0; rows];
+        columns(ranges.field).zip(
+            &mut buckets,
+            #[inline(always)]
+            |bucket, cell| *bucket = ranges.bucket_at(position_of(cell, reading)),
+        );
+        buckets
+    }
+
     /// Adds the digest of each row, and of its decisive fields.
     pub fn hash_rows(&self, columns: Columns<'_>, digests: &mut [RowDigest]) {
         let hashes = self.hashes(&self.scheme.row, columns, digests.len());
@@ -98,7 +113,8 @@ impl RowHasher {
     fn hashes(&self, set: &FieldSet, columns: Columns<'_>, rows: usize) -> Vec<u64> {
         match self.scheme.method {
             HashMethod::Local { seed, .. } => self.fingerprints(set, columns, rows, seed),
-            _ => self.hash_texts(set, columns, rows, digest),
+            HashMethod::Native => self.postgres_hashes(set, columns, rows),
+            HashMethod::Portable => self.hash_texts(set, columns, rows, digest),
         }
     }
 
@@ -110,15 +126,44 @@ impl RowHasher {
         seed: u64,
     ) -> Vec<u64> {
         let mut states = vec![seed; rows];
-        for field in &set.fields {
+        self.add_fingerprints(&set.fields, columns, &mut states);
+        states
+    }
+
+    /// Moves the state of each row by its values of some fields.
+    pub fn add_fingerprints(&self, fields: &[usize], columns: Columns<'_>, states: &mut [u64]) {
+        for field in fields {
             let print = Fingerprint::new(&self.readings[*field]);
             columns(*field).zip(
-                &mut states,
+                states,
                 #[inline(always)]
                 |state, cell| *state = print.add(*state, cell),
             );
         }
-        states
+    }
+
+    /// The fields that have a step come first, and then the text of all the others.
+    fn postgres_hashes(&self, set: &FieldSet, columns: Columns<'_>, rows: usize) -> Vec<u64> {
+        let mut hashes = vec![PostgresHash::START; rows];
+        let mut printed = Vec::new();
+        for field in set.fields.iter().copied() {
+            let reading = &self.readings[field];
+            match self.scheme.steps[field] {
+                Some(step) => columns(field).zip(&mut hashes, |hash, cell| {
+                    *hash = hash.add_value(step, reading, reading.ty.value(cell));
+                }),
+                None => printed.push(field),
+            }
+        }
+        if !printed.is_empty() {
+            let printed = FieldSet { layout: Layout::flat(printed.len()), fields: printed };
+            let mut text = String::new();
+            for (row, hash) in hashes.iter_mut().enumerate() {
+                let value = |field: usize| columns(field).value(row, &self.readings[field].ty);
+                *hash = hash.add_printed(printed.write(&self.readings, value, &mut text));
+            }
+        }
+        hashes.into_iter().map(PostgresHash::finish).collect()
     }
 
     fn hash_texts<T>(

@@ -3,7 +3,7 @@
 //! | Reader | Where rows are hashed |
 //! |---|---|
 //! | `pushdown` | On the part's source, by SQL |
-//! | `streaming` | Here, from the part's values |
+//! | `streaming` | Here, from the part's values; between text files, first from their bytes |
 //! | `cluster` | On executors, which do either for a share of the rows |
 //!
 //! [`Placement`] chooses one for each part, and [`OpenSides`] makes them on a snapshot.

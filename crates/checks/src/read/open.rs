@@ -18,7 +18,7 @@ use super::cuts::CutKey;
 use super::placement::{PartName, Place};
 use super::pushdown::PushdownReader;
 use super::sample::ScanSample;
-use super::streaming::StreamingReader;
+use super::streaming::{StreamingReader, TextPairReader};
 use super::{
     Groups, KeyColumn, KeyRange, Placement, Reader, Readers, Scheme, Snapshot, conditions, parallel,
 };
@@ -312,7 +312,13 @@ impl OpenSides {
                 let parts = self.placed_parts().map(|(table, place)| (table.clone(), place));
                 Box::new(ClusterReader::new(shared, parts.collect(), readers))
             }
-            _ => Box::new(readers),
+            _ => {
+                let tables: Vec<_> = self.placed_parts().map(|(table, _)| table).collect();
+                match TextPairReader::new(shared, &tables) {
+                    Some(pair) => Box::new(pair),
+                    None => Box::new(readers),
+                }
+            }
         };
     }
 }

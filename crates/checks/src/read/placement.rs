@@ -1,6 +1,6 @@
 //! Decides for each part whether its source does the work, or Concord does it from the values.
 
-use concord_canon::{Layout, PerSide, Reading, Role};
+use concord_canon::{Layout, PerSide, Reading, Role, Step};
 use concord_dialects::native;
 use concord_error::{Error, Result, error};
 use concord_federation::{Abilities, Disclosure};
@@ -8,7 +8,7 @@ use concord_federation::{Abilities, Disclosure};
 use super::pushdown::{StatisticSql, row_text};
 use super::scheme::HashMethod;
 use super::{FieldSet, Scheme, Statistic, group_outputs, proof};
-use crate::bind::Comparison;
+use crate::bind::{Comparison, Field};
 use crate::note::{Note, Obstacle, Work};
 use crate::options::{STRATEGY, Strategy};
 use crate::side::Part;
@@ -155,10 +155,17 @@ impl Placement {
             pushed.iter().all(is_exact_on)
         };
         let is_exact: Vec<_> = (0..comparison.fields.len()).map(is_exact).collect();
-        let method = hash_method(comparison, pushed.len()).await?;
+        let method = hash_method(comparison, &pushed).await?;
         let set = |fields| FieldSet::new(comparison, fields);
         let may_read_keys = comparison.may_disclose(Disclosure::Key);
-        Ok(Scheme::new(&comparison.fields, &is_exact, set, method, may_read_keys))
+        let step = |field: &Field| {
+            Step::serving(&Vec::from_iter(pushed.iter().map(|part| field.reading(part))))
+        };
+        let steps = comparison.fields.iter().map(step).collect();
+        Ok(Scheme {
+            steps,
+            ..Scheme::new(&comparison.fields, &is_exact, set, method, may_read_keys)
+        })
     }
 }
 
@@ -175,7 +182,7 @@ impl FieldSet {
 }
 
 /// How every part of both sides reads a field.
-pub fn all_readings(comparison: &Comparison, field: usize) -> Vec<Reading> {
+fn all_readings(comparison: &Comparison, field: usize) -> Vec<Reading> {
     comparison.parts().map(|part| comparison.fields[field].reading(part)).collect()
 }
 
@@ -220,25 +227,29 @@ fn unrenderable(comparison: &Comparison, part: &Part, failed: &[PartName]) -> Op
     group_outputs(fields, part, can).is_none().then_some(Obstacle::Groups)
 }
 
-/// The fastest hash that all parts can share, when this many of them are pushed down.
-async fn hash_method(comparison: &Comparison, pushed: usize) -> Result<HashMethod> {
-    if pushed == 0 {
+/// The fastest hash that all parts can share, when these are pushed down.
+async fn hash_method(comparison: &Comparison, pushed: &[&Part]) -> Result<HashMethod> {
+    if pushed.is_empty() {
         let rows = comparison.sides.iter().filter_map(|side| side.estimated_rows()).max();
         let for_keys_too = rows.is_some_and(|rows| rows >= MIN_ROWS_FOR_FAST_KEY_IDS);
         return Ok(HashMethod::Local { seed: rand::random(), for_keys_too });
     }
-    let native_name = |part: &Part| Some(part.remote()?.dialect.hashing()?.native()?.name());
-    let names: Vec<_> = comparison.parts().map(native_name).collect();
-    if pushed < names.len()
-        || names.iter().any(|name| name.is_none() || *name != names[0])
+    let hashes = pushed.iter().map(|part| part.remote()?.dialect.hashing()?.native());
+    let has_local_parts = pushed.len() < comparison.parts().count();
+    let names: Vec<_> = hashes
+        .map(|hash| hash.filter(|hash| !has_local_parts || hash.is_known_to_concord()))
+        .map(|hash| Some(hash?.name()))
+        .collect();
+    if names.iter().any(|name| name.is_none() || *name != names[0])
         // Values are easier to work back from a hash that was not made to hide them.
         || !comparison.may_disclose(Disclosure::Value)
         || comparison.fields.len() > native::MAX_FIELDS
     {
         return Ok(HashMethod::Portable);
     }
-    for side in &comparison.sides {
-        for source in side.sources() {
+    for part in pushed {
+        let side = &comparison.sides[part.role];
+        for source in part.sources() {
             if !source.has_native_hash().await.map_err(|error| side.in_error(error))? {
                 return Ok(HashMethod::Portable);
             }

@@ -1,6 +1,6 @@
 //! How the rows of a content check are hashed, and what their digests can prove.
 
-use concord_canon::{Form, Kind, Layout, Reading, Value};
+use concord_canon::{Form, Kind, Layout, Reading, Step, Value};
 use serde::{Deserialize, Serialize};
 
 use super::Buckets;
@@ -22,6 +22,8 @@ pub struct Scheme {
     /// The others have a tolerance, or a source may spell equal values of them in two ways.
     pub decisive: Option<FieldSet>,
     pub buckets: Buckets,
+    /// Under [`HashMethod::Native`], what each field is hashed as, unless that is its canonical text.
+    pub steps: Vec<Option<Step>>,
 }
 
 /// How much of the key is in [`Scheme::exact_key`].
@@ -40,7 +42,7 @@ pub enum KeyCoverage {
 pub enum HashMethod {
     /// The MD5 of the canonical text, which every engine can work out.
     Portable,
-    /// The hash of the one engine that every part is on.
+    /// The hash of the one engine that every part is on, but for those that are hashed here.
     Native,
     /// Fingerprints, where no source hashes. With `for_keys_too` they also give the key ids.
     Local { seed: u64, for_keys_too: bool },
@@ -92,6 +94,7 @@ impl Scheme {
             has_integer_key,
             decisive: (decisive.len() < fields.len()).then(|| set(decisive)),
             buckets: Buckets::Hashed(1),
+            steps: Vec::new(),
         }
     }
 
@@ -105,6 +108,14 @@ impl Scheme {
         let is_undecided =
             |at: &usize| self.decisive.as_ref().is_some_and(|set| !set.fields.contains(at));
         self.row.fields.iter().copied().filter(is_undecided).collect()
+    }
+
+    /// The fields that tell which bucket a row is in.
+    pub fn bucket_fields(&self) -> Vec<usize> {
+        match &self.buckets {
+            Buckets::Ranges(ranges) => vec![ranges.field],
+            Buckets::Intervals(_) | Buckets::Hashed(_) => self.exact_key.fields.clone(),
+        }
     }
 
     /// Whether a key id stands for just one key of a table that has a key.

@@ -3,6 +3,7 @@
 mod errors;
 mod local;
 mod nesting;
+mod offsets;
 mod part;
 mod pinned;
 mod resolve;

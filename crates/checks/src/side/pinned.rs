@@ -34,7 +34,7 @@ pub struct PinnedPart {
     pub side: Arc<Side>,
     pub part: Arc<Part>,
     /// What it is read as of. `None` if it may change between passes.
-    as_of: Option<String>,
+    pub(super) as_of: Option<String>,
     pub connections: Pinned,
     /// Ranges that a large table is read in side by side, each with its connection. Every row
     /// meets just one of the conditions.
@@ -375,7 +375,7 @@ impl PinnedPart {
     }
 
     /// Lists a read while it is under way, names the side in its errors, and bounds its batches.
-    fn watched(&self, batches: Batches<'static>) -> Batches<'static> {
+    pub(super) fn watched(&self, batches: Batches<'static>) -> Batches<'static> {
         let cx = Arc::clone(&self.cx);
         let side = Arc::clone(&self.side);
         Box::pin(try_stream! {

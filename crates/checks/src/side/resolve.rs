@@ -116,6 +116,7 @@ impl<'a> Opener<'a> {
     fn opening(&self) -> Opening {
         let mut text = text_options(self.options);
         text.partner = self.partner.clone();
+        text.key = self.options.get(KEY).first().map(|name| name.trim_matches('"').into());
         Opening { describes_only: self.describes_only, text }
     }
 

@@ -3,12 +3,12 @@
 //! Those of `bigint`, `numeric`, timestamps and records are not used: the first folds its halves,
 //! the second ignores the sign, and the others are built on them.
 
+use concord_canon::{ColumnType, Kind, PostgresHash, Reading, Value};
+
 use crate::native::{NativeHash, Step};
 use crate::selftest::Probe;
 
 pub struct Extended;
-
-const SEED: &str = "7046029254386353131::int8";
 
 impl NativeHash for Extended {
     fn name(&self) -> &'static str {
@@ -29,7 +29,11 @@ impl NativeHash for Extended {
         ];
         let probe =
             |(sql, expected): (&str, &str)| Probe::new("native hash", sql, sql.into(), expected);
-        known.map(probe).into()
+        known.map(probe).into_iter().chain([self.row_probe()]).collect()
+    }
+
+    fn is_known_to_concord(&self) -> bool {
+        true
     }
 
     /// An integer is mixed into the seed whole. Each step ends by hashing whether the value is NULL,
@@ -49,6 +53,36 @@ impl NativeHash for Extended {
             };
             format!("hashint4extended((({value}) IS NULL)::int, {hashed})")
         };
-        format!("({} & {})", values.iter().fold(SEED.into(), add), i64::MAX)
+        let seed = format!("{}::int8", PostgresHash::SEED);
+        format!("({} & {})", values.iter().fold(seed, add), i64::MAX)
+    }
+}
+
+impl Extended {
+    /// Holds Concord's digest of a row to the server's. The row has a value and a NULL for each
+    /// step, and texts that end at each place in the hash's blocks of 12 bytes.
+    fn row_probe(&self) -> Probe {
+        let steps = [
+            (Step::Integer, Kind::BIGINT, "int8", "-9007199254740993"),
+            (Step::Boolean, Kind::Boolean, "bool", "true"),
+            (Step::Double, Kind::DOUBLE, "float8", "-0.1"),
+            (Step::Text, Kind::TEXT, "text", "è雪😀"),
+        ];
+        let letters = "abcdefghijklmnopqrstuvwx";
+        let texts = (12..=24).map(|length| (Step::Text, Kind::TEXT, "text", &letters[..length]));
+        let mut values = Vec::new();
+        let mut hash = PostgresHash::START;
+        for (index, (step, kind, name, text)) in steps.into_iter().chain(texts).enumerate() {
+            let reading = Reading::own(ColumnType::new(kind, name));
+            values.push((step, format!("'{text}'::{name}")));
+            hash = hash.add_value(step, &reading, Value::parse(text.into(), kind));
+            if index < steps.len() {
+                values.push((step, format!("NULL::{name}")));
+                hash = hash.add_value(step, &reading, Value::Null);
+            }
+        }
+        values.push((Step::Printed, "'1.5|'".into()));
+        let expected = hash.add_printed("1.5|").finish().to_string();
+        Probe::new("native hash", "a whole row", self.digest(&values), &expected)
     }
 }

@@ -11,8 +11,8 @@ use async_stream::try_stream;
 use concord_connectors::{Batches, TableEntry, TableInfo};
 use concord_error::{Result, error};
 pub use concord_files::{
-    BinaryFormat, Currencies, EpochUnit, FileTable, Guess, KeyFilter, Leftover, NULL_WORDS,
-    Partner, Quoting, ReadAs, Subset, TextOptions, is_path, redact,
+    BinaryFormat, Currencies, DigestedTables, EpochUnit, FileTable, Guess, KeyFilter, Leftover,
+    NULL_WORDS, Partner, Quoting, ReadAs, RowMark, Subset, TextOptions, TextShare, is_path, redact,
 };
 use concord_files::{Found, Location};
 use datafusion::catalog::TableProvider;

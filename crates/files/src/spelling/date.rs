@@ -4,10 +4,11 @@ use std::str::FromStr;
 
 use concord_canon::calendar::{self, DAY, SECOND, Stamp};
 use concord_error::{Error, Result, error};
+use serde::{Deserialize, Serialize};
 
 use super::number::is_digits;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     Day,
     Month,
@@ -15,7 +16,7 @@ pub enum Order {
 }
 
 /// What `date_format` says. Of a pattern, only the order of its fields matters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DateFormat {
     First(Order),
     /// A spreadsheet's count of days.
@@ -24,7 +25,7 @@ pub enum DateFormat {
 }
 
 /// The unit of a count since 1970.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EpochUnit {
     Seconds,
     Milliseconds,
@@ -69,7 +70,7 @@ impl EpochUnit {
 
 /// English, German, French, Spanish, Italian, Portuguese and Dutch. Any start of three letters or
 /// more stands for a name.
-const MONTHS: [&str; 12] = [
+pub(super) const MONTHS: [&str; 12] = [
     "january januar jänner janvier enero gennaio janeiro januari",
     "february februar février febrero febbraio fevereiro februari",
     "march märz mrz mars marzo março maart mrt",
@@ -83,7 +84,7 @@ const MONTHS: [&str; 12] = [
     "november novembre noviembre novembro",
     "december dezember décembre diciembre dicembre dezembro",
 ];
-const WEEKDAYS: [&str; 7] =
+pub(super) const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const SPACES: [char; 3] = [' ', '\u{a0}', '\u{202f}'];
 const LONGEST_BYTES: usize = 64;

@@ -5,14 +5,18 @@
 //! evidence, since a reading chosen to agree with them would hide a fault.
 
 mod binary;
+mod counter;
 mod date;
 mod number;
+mod shape;
 mod tally;
 
 use concord_canon::{Kind, calendar};
 use concord_error::{Result, error};
+use serde::{Deserialize, Serialize};
 
 pub use self::binary::BinaryFormat;
+pub use self::counter::{Column, ShapeCounter};
 use self::date::{DateFormat, FIRST_SHORT_YEAR, Order};
 pub use self::date::{EpochUnit, is_date};
 pub use self::number::{Currencies, Mark, is_number};
@@ -63,7 +67,7 @@ impl Habits {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Spelling {
     AsItIs,
     Number {

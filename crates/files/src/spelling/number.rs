@@ -1,8 +1,9 @@
 //! Numbers as people write them: `1.234,5`, `1 234,5`, `$1,234.50`, `(12)`, `12-`.
 
 use concord_canon::CURRENCY_SIGNS;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mark {
     Point,
     Comma,

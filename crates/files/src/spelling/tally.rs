@@ -1,5 +1,7 @@
 //! Counts what the cells of one column could be.
 
+use std::array::from_fn;
+
 use concord_canon::calendar::{self, DAY, Stamp};
 
 use super::date::{self, DateFormat, Order};
@@ -7,7 +9,7 @@ use super::number::{self, Currencies, MARKS, Mark};
 use super::{Given, binary};
 use crate::text::{Cell, Sort};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Tally {
     /// Those that are not NULL.
     pub cells: u64,
@@ -162,22 +164,38 @@ impl Tally {
         }
     }
 
-    /// Adds what decides between spellings, and between types.
-    pub fn add_votes(&mut self, other: &Self) {
-        let own = [&mut self.cells, &mut self.numbers, &mut self.codes, &mut self.dates];
-        let more = [other.cells, other.numbers, other.codes, other.dates];
-        own.into_iter().zip(more).for_each(|(own, more)| *own += more);
-        let own = [&mut self.booleans, &mut self.documents, &mut self.times, &mut self.versions];
-        let more = [other.booleans, other.documents, other.times, other.versions];
-        own.into_iter().zip(more).for_each(|(own, more)| *own += more);
-        for index in 0..2 {
-            self.marks[index] += other.marks[index];
-            self.orders[index] += other.orders[index];
-        }
-        self.strings += other.strings;
-        self.escaped_bytes += other.escaped_bytes;
-        self.currencies = self.currencies.union(other.currencies);
-        self.has_clock |= other.has_clock;
+    /// Adds the cells of another tally, each this many `times`. Its line 1 comes after `lines_before`
+    /// others.
+    pub fn merge(&mut self, other: &Self, times: u64, lines_before: u64) {
+        let earlier = |known: Option<u64>, more: Option<u64>| {
+            known.into_iter().chain(more.map(|line| line + lines_before)).min()
+        };
+        *self = Self {
+            cells: self.cells + times * other.cells,
+            booleans: self.booleans + times * other.booleans,
+            documents: self.documents + times * other.documents,
+            times: self.times + times * other.times,
+            strings: self.strings + times * other.strings,
+            prefixed_bytes: self.prefixed_bytes + times * other.prefixed_bytes,
+            escaped_bytes: self.escaped_bytes + times * other.escaped_bytes,
+            numbers: self.numbers + times * other.numbers,
+            codes: self.codes + times * other.codes,
+            marks: from_fn(|at| self.marks[at] + times * other.marks[at]),
+            open_marks: from_fn(|at| earlier(self.open_marks[at], other.open_marks[at])),
+            digits: from_fn(|mark| from_fn(|at| self.digits[mark][at].max(other.digits[mark][at]))),
+            is_dressed: from_fn(|at| self.is_dressed[at] | other.is_dressed[at]),
+            currencies: self.currencies.union(other.currencies),
+            dates: self.dates + times * other.dates,
+            foreign_dates: self.foreign_dates + times * other.foreign_dates,
+            orders: from_fn(|at| self.orders[at] + times * other.orders[at]),
+            open_order: earlier(self.open_order, other.open_order),
+            has_open_dots: self.has_open_dots | other.has_open_dots,
+            short_years: self.short_years + times * other.short_years,
+            versions: self.versions + times * other.versions,
+            has_clock: self.has_clock | other.has_clock,
+            zoned: self.zoned + times * other.zoned,
+            has_nanos: self.has_nanos | other.has_nanos,
+        };
     }
 
     pub fn mark(&self) -> Option<Mark> {

@@ -16,7 +16,7 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 
 pub use self::listing::{Found, Member};
-pub use self::object::{Cursor, Object};
+pub use self::object::{Cursor, Object, Ranges};
 use self::s3::Bucket;
 use crate::{SOURCE_OPTIONS, TextOptions};
 

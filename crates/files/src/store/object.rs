@@ -5,7 +5,8 @@
 use std::collections::VecDeque;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::MetadataExt;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -148,7 +149,8 @@ impl Object {
         Cursor { blocks: Arc::new(Blocks { object, block_bytes, capacity, cache, failure }), at: 0 }
     }
 
-    fn range(&self, start: u64, end: u64) -> Result<Bytes> {
+    /// The bytes between two offsets.
+    pub fn range(&self, start: u64, end: u64) -> Result<Bytes> {
         let from_disk = |file: &mut File| {
             let mut bytes = Vec::with_capacity((end - start) as usize);
             file.seek(SeekFrom::Start(start))?;
@@ -157,16 +159,70 @@ impl Object {
         let bytes = match &self.place {
             Place::S3 { bucket, tag } => bucket.range(&self.path, tag.as_deref(), start..end)?,
             Place::Scratch(path) => from_disk(&mut File::open(&**path)?)?,
-            Place::Disk { modified } => {
+            Place::Disk { .. } => {
                 let mut file = File::open(&self.path)?;
-                let (bytes, now) = (from_disk(&mut file)?, file.metadata()?);
-                if now.len() != self.size || now.modified().ok() != *modified {
-                    return Err(changed());
-                }
+                let bytes = from_disk(&mut file)?;
+                self.confirm_unchanged(&file)?;
                 bytes
             }
         };
         if bytes.len() as u64 == end - start { Ok(bytes) } else { Err(changed()) }
+    }
+
+    /// Called after each read from disk.
+    fn confirm_unchanged(&self, file: &File) -> Result<()> {
+        let Place::Disk { modified } = &self.place else { return Ok(()) };
+        let now = file.metadata()?;
+        let is_as_listed = now.len() == self.size && now.modified().ok() == *modified;
+        if is_as_listed { Ok(()) } else { Err(changed()) }
+    }
+}
+
+/// Some ranges of a file, one after the other. From disk they are read with no copy in between.
+pub struct Ranges {
+    cursor: Cursor,
+    left: VecDeque<Range<u64>>,
+}
+
+impl Ranges {
+    pub fn new(cursor: Cursor, ranges: Vec<Range<u64>>) -> Self {
+        Self { cursor, left: ranges.into() }
+    }
+
+    fn read_ranges(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        let object = &self.cursor.blocks.object;
+        let file = match &object.place {
+            _ if self.left.is_empty() => return Ok(0),
+            Place::Disk { .. } => Some(File::open(&object.path)?),
+            Place::Scratch(path) => Some(File::open(&**path)?),
+            _ => None,
+        };
+        let mut filled = 0;
+        while filled < buffer.len()
+            && let Some(range) = self.left.front_mut()
+        {
+            let length = (range.end - range.start).min((buffer.len() - filled) as u64);
+            let room = &mut buffer[filled..filled + length as usize];
+            let read = match &file {
+                Some(file) => file.read_exact_at(room, range.start),
+                None => self.cursor.at(range.start).read_exact(room),
+            };
+            read.map_err(|cause| match cause.kind() {
+                io::ErrorKind::UnexpectedEof => changed(),
+                _ => self.cursor.failure_or(cause.into()),
+            })?;
+            filled += length as usize;
+            range.start += length;
+            self.left.pop_front_if(|range| range.is_empty());
+        }
+        file.map_or(Ok(()), |file| object.confirm_unchanged(&file))?;
+        Ok(filled)
+    }
+}
+
+impl Read for Ranges {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.read_ranges(buffer).map_err(|error| self.cursor.fail(error))
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod columns;
 mod headers;
+mod offsets;
 mod partitions;
+mod share;
 mod survey;
 
 use std::sync::Arc;
@@ -16,11 +18,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 
 use self::columns::{Slot, Union};
+pub use self::offsets::DigestedTables;
+use self::offsets::Mode;
+pub use self::share::TextShare;
 pub use self::survey::Guess;
 use self::survey::Survey;
 use crate::format::{self, Content};
 use crate::spelling::{Currencies, ReadAs, Spelling};
-use crate::text::{Cell, Reach, Sort};
+use crate::store::Object;
+use crate::text::{Cell, Reach, Sort, Stretch, TextFile};
 use crate::{KeyFilter, Member, Partner, Sink, Subset, TextOptions, blocking, counted};
 
 /// Files are opened this many at a time, since on S3 that is mostly waiting.
@@ -39,6 +45,7 @@ pub struct FileTable {
     files: Arc<Files>,
     /// What a check reads each column as. One with no partner is read as plain SQL reads it.
     partners: Option<Vec<Option<ReadAs>>>,
+    mode: Mode,
 }
 
 #[derive(Debug)]
@@ -62,6 +69,8 @@ struct Part {
     content: Content,
     /// For each column of the table.
     slots: Vec<Slot>,
+    /// The size of the text in the files before it.
+    base: u64,
 }
 
 impl FileTable {
@@ -73,7 +82,7 @@ impl FileTable {
     ) -> Result<Self> {
         options.check()?;
         let count = members.len();
-        let reach = Reach { is_alone: count == 1, describes_only };
+        let reach = Reach::new(count, describes_only);
         members.truncate(if describes_only { FILES_TO_DESCRIBE } else { count });
         let (mut union, mut parts) = (Union::default(), Vec::new());
         let shared = options.clone();
@@ -88,7 +97,8 @@ impl FileTable {
         while let Some((member, content)) = opened.try_next().await? {
             let slots =
                 union.add(&member, &content).map_err(|error| member.object.add_context(error))?;
-            parts.push(Part { member, content, slots });
+            let base = parts.last().map_or(0, Part::end);
+            parts.push(Part { member, content, slots, base });
         }
         let (columns, fields, mut notes) = union.finish(&mut parts)?;
         if count > 1 {
@@ -99,7 +109,7 @@ impl FileTable {
         let mut files =
             Files { parts, columns, fields, options, notes, describes_only, is_whole, survey };
         files.survey = files.take_survey()?;
-        let table = Self { files: Arc::new(files), partners: None };
+        let table = Self { files: Arc::new(files), partners: None, mode: Mode::Plain };
         match table.leftovers().into_iter().next() {
             Some(leftover) if table.files.options.partner != Partner::Pending => {
                 Err(leftover.refusal)
@@ -153,7 +163,7 @@ impl FileTable {
     pub fn read_as(&self, kinds: &[(usize, ReadAs)]) -> Self {
         let mut partners = vec![None; self.columns().len()];
         kinds.iter().for_each(|(column, kind)| partners[*column] = Some(*kind));
-        Self { files: Arc::clone(&self.files), partners: Some(partners) }
+        Self { files: Arc::clone(&self.files), partners: Some(partners), mode: Mode::Plain }
     }
 
     /// Whether each file has one value for the column, from its folders.
@@ -200,44 +210,40 @@ impl FileTable {
         is_wanted: impl Fn(usize) -> bool,
     ) -> Batches<'static> {
         let parts = self.files.parts.iter().enumerate().filter(|(index, _)| is_wanted(*index));
-        let wanted: Vec<_> = parts
-            .flat_map(|(index, part)| (0..part.segments()).map(move |segment| (index, segment)))
-            .collect();
+        let has_marks = columns.last() == Some(&(2 * self.columns().len()));
+        let stretches = |(index, part)| {
+            let stretches = match self.needs_no_reading(part, &columns, has_marks) {
+                true => vec![Stretch::WholeFile],
+                false => self.stretches(part),
+            };
+            stretches.into_iter().map(move |stretch| (index, stretch))
+        };
+        let wanted: Vec<_> = parts.flat_map(stretches).collect();
         let (table, columns) = (Arc::new(self.clone()), Arc::new(columns));
-        let start = move |(index, segment): (usize, usize)| {
+        let start = move |(index, stretch): (usize, Stretch)| {
             let (table, columns) = (Arc::clone(&table), Arc::clone(&columns));
             // Files of one row group each are dealt out in turn.
             let share = subset.share.map(|(own, of)| ((own + index) % of, of));
             let subset = Subset { share, ..subset.clone() };
-            let (sender, mut receiver) = mpsc::channel(match table.files.parts[index].segments() {
-                1 => BATCHES_IN_FLIGHT,
+            let in_flight = match stretch {
+                Stretch::WholeFile => BATCHES_IN_FLIGHT,
                 _ => SEGMENT_BATCHES_IN_FLIGHT,
-            });
-            let reading = blocking(move |_| {
-                let unread = |_| error!(Canceled, "nobody is reading the result");
-                let part = &table.files.parts[index];
-                let long_rows = part.member.object.memory.reserve("a long row");
-                let mut sink = |arrays, rows| {
-                    let batch = batch(arrays, rows)?;
-                    let bytes = batch_bytes(&batch);
-                    if bytes > MAX_BATCH_BYTES {
-                        long_rows.grow_to(BATCHES_HELD * bytes)?;
-                    }
-                    sender.blocking_send(batch).map_err(unread)
-                };
-                table
-                    .read(part, segment, &columns, subset, &mut sink)
-                    .map_err(|error| part.member.object.add_context(error))
-            });
-            let batches: Batches<'static> = Box::pin(try_stream! {
-                while let Some(batch) = receiver.recv().await {
-                    yield batch;
-                }
-                reading.await?;
-            });
-            std::future::ready(batches)
+            };
+            let object = table.files.parts[index].member.object.clone();
+            std::future::ready(in_batches(object, in_flight, move |sink| {
+                table.read(index, &stretch, &columns, subset, sink)
+            }))
         };
         stream::iter(wanted).map(start).buffered(READ_AT_ONCE).flatten().boxed()
+    }
+
+    /// Whether the number of a file's rows is all that a scan needs of it.
+    fn needs_no_reading(&self, part: &Part, positions: &[usize], has_marks: bool) -> bool {
+        let width = self.columns().len();
+        let is_stored = |position: &usize| matches!(part.slots[position % width], Slot::Stored(_));
+        !has_marks
+            && !positions.iter().any(is_stored)
+            && part.rows(self.files.describes_only).is_some()
     }
 
     /// The column at a position of a scan, and how one file spells it.
@@ -266,12 +272,19 @@ impl FileTable {
 
     fn read(
         &self,
-        part: &Part,
-        segment: usize,
+        index: usize,
+        stretch: &Stretch,
         positions: &[usize],
         subset: Subset,
         sink: Sink<'_>,
     ) -> Result<()> {
+        let part = &self.files.parts[index];
+        let (positions, marking) = match positions.split_last() {
+            Some((last, others)) if *last == 2 * self.columns().len() => {
+                (others, Some(self.marking(index)))
+            }
+            _ => (positions, None),
+        };
         let (mut stored, mut constants) = (Vec::new(), Vec::new());
         let mut repeated = Vec::new();
         for (place, position) in positions.iter().enumerate() {
@@ -300,14 +313,12 @@ impl FileTable {
             sink(arrays, rows)
         };
         match (&part.content, part.rows(self.files.describes_only)) {
-            // The first segment counts for all.
-            (_, Some(_)) if stored.is_empty() && segment > 0 => Ok(()),
-            (_, Some(rows)) if stored.is_empty() => {
+            (_, Some(rows)) if self.needs_no_reading(part, positions, marking.is_some()) => {
                 (0..rows).step_by(COUNTED_BATCH_ROWS as usize).try_for_each(|done| {
                     complete(Vec::new(), (rows - done).min(COUNTED_BATCH_ROWS) as usize)
                 })
             }
-            (Content::Text(file), _) => file.read(segment, &stored, &mut complete),
+            (Content::Text(file), _) => file.read(stretch, &stored, marking, &mut complete),
             (Content::Parquet(file), _) => {
                 let key_filter = subset.key_filter.and_then(|key_filter| {
                     match part.slots.get(key_filter.column)? {
@@ -330,8 +341,9 @@ impl Part {
         }
     }
 
-    fn segments(&self) -> usize {
-        self.text().map_or(1, |file| file.segments())
+    /// Where its text ends among that of all the files.
+    fn end(&self) -> u64 {
+        self.base + self.text().map_or(0, TextFile::size)
     }
 
     fn partition(&self, column: usize) -> Option<&str> {
@@ -340,6 +352,34 @@ impl Part {
             _ => None,
         }
     }
+}
+
+/// The batches that `read` makes of a file, on a thread that starts at once.
+fn in_batches(
+    object: Object,
+    in_flight: usize,
+    read: impl FnOnce(Sink<'_>) -> Result<()> + Send + 'static,
+) -> Batches<'static> {
+    let (sender, mut receiver) = mpsc::channel(in_flight);
+    let reading = blocking(move |_| {
+        let unread = |_| error!(Canceled, "nobody is reading the result");
+        let long_rows = object.memory.reserve("a long row");
+        let mut sink = |arrays, rows| {
+            let batch = batch(arrays, rows)?;
+            let bytes = batch_bytes(&batch);
+            if bytes > MAX_BATCH_BYTES {
+                long_rows.grow_to(BATCHES_HELD * bytes)?;
+            }
+            sender.blocking_send(batch).map_err(unread)
+        };
+        read(&mut sink).map_err(|error| object.add_context(error))
+    });
+    Box::pin(try_stream! {
+        while let Some(batch) = receiver.recv().await {
+            yield batch;
+        }
+        reading.await?;
+    })
 }
 
 fn batch(arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {

@@ -43,7 +43,7 @@ impl Files {
             self.parts
                 .iter()
                 .filter_map(|part| part.tally(index))
-                .for_each(|own| total.add_votes(own));
+                .for_each(|own| total.merge(own, 1, 0));
             survey.given.push(given);
             survey.totals.push(total);
             survey.partitions.push(partitions);

@@ -1,6 +1,7 @@
 //! A window on a file's text, decompressed and in UTF-8, that knows its line and its offset.
 
-use std::io::Read;
+use std::io::{self, Read};
+use std::ops::Range;
 
 use concord_connectors::MAX_BATCH_BYTES;
 use concord_error::{Error, Result, error};
@@ -9,7 +10,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use memchr::{memchr2, memchr2_iter};
 
 use crate::format::{head, is_compressed, plain_bytes};
-use crate::store::Cursor;
+use crate::store::{Cursor, Object, Ranges};
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// What a quote that is never closed can cost.
@@ -20,7 +21,7 @@ const ENCODING_HINT: &str = "Give encoding, such as 'windows-1252', 'windows-125
                              For this file alone, write ?encoding=windows-1252 after its path.";
 
 /// The start of a line in a file that is plain UTF-8, from which reading can go on.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Position {
     pub offset: u64,
     pub line: u64,
@@ -31,6 +32,8 @@ pub struct Decoded {
     pub line: u64,
     /// Nothing follows [`Self::text`].
     pub is_last: bool,
+    /// Without this, `line` only counts the lines of rows that were picked from all over the file.
+    knows_lines: bool,
     /// Where [`Self::text`] starts in the file, if the file's bytes are that very text.
     offset: Option<u64>,
     cursor: Cursor,
@@ -65,17 +68,25 @@ impl Decoded {
         Ok(text)
     }
 
-    /// Reads on from a position that [`Self::position`] gave for the same file.
-    pub fn resume(cursor: &Cursor, Position { offset, line }: Position) -> Self {
-        let input = Box::new(cursor.at(offset));
-        let text = Self::over(cursor.clone(), input, UTF_8.new_decoder_without_bom_handling());
-        Self { line, offset: Some(offset), ..text }
+    /// Reads a part of a file that is plain UTF-8. It starts a line, which is counted as `line`.
+    pub fn resume(object: &Object, offsets: Range<u64>, line: u64) -> Self {
+        let offset = Some(offsets.start);
+        Self { line, knows_lines: true, offset, ..Self::gather(object, vec![offsets]) }
+    }
+
+    /// Reads several parts of such a file as one text.
+    pub fn gather(object: &Object, offsets: Vec<Range<u64>>) -> Self {
+        let cursor = object.stream(1);
+        let input = Box::new(Ranges::new(cursor.clone(), offsets));
+        let decoder = UTF_8.new_decoder_without_bom_handling();
+        Self { knows_lines: false, ..Self::over(cursor, input, decoder) }
     }
 
     fn over(cursor: Cursor, input: Box<dyn Read>, decoder: Decoder) -> Self {
         Self {
             line: 1,
             is_last: false,
+            knows_lines: true,
             offset: None,
             reservation: cursor.memory().reserve("a long row"),
             cursor,
@@ -107,9 +118,20 @@ impl Decoded {
         Some(self.decoder.encoding()).filter(|encoding| *encoding != UTF_8).map(Encoding::name)
     }
 
+    /// Whether [`Self::text`] is known to start at or after an offset.
+    pub fn has_reached(&self, offset: u64) -> bool {
+        self.offset.is_some_and(|reached| reached >= offset)
+    }
+
     pub fn consume(&mut self, bytes: usize) {
+        let passed = &self.text().as_bytes()[..bytes];
+        self.consume_lines(bytes, line_ends(passed, self.is_after_return));
+    }
+
+    /// The same, for bytes whose line ends have been counted.
+    pub fn consume_lines(&mut self, bytes: usize, line_ends: u64) {
         let passed = &self.window.as_bytes()[self.start..self.start + bytes];
-        self.line += line_ends(passed, self.is_after_return);
+        self.line += line_ends;
         self.is_after_return = passed.last().map_or(self.is_after_return, |last| *last == b'\r');
         self.start += bytes;
         self.offset = self.offset.map(|offset| offset + bytes as u64);
@@ -138,7 +160,7 @@ impl Decoded {
     /// An error at this many bytes into [`Self::text`].
     pub fn at(&self, bytes: usize, error: Error) -> Error {
         let line = self.line + line_ends(&self.text().as_bytes()[..bytes], self.is_after_return);
-        error.within(format_args!("line {line}"))
+        if self.knows_lines { error.within(format_args!("line {line}")) } else { error }
     }
 
     /// Makes [`Self::text`] longer, or sets [`Self::is_last`].
@@ -159,13 +181,15 @@ impl Decoded {
             let reserved = self.reservation.grow_to(COPIES_OF_A_ROW * (self.window.len() + wanted));
             reserved.map_err(|error| self.at(0, error))?;
         }
-        self.undecoded.clear();
-        let read = (&mut self.input).take(wanted as u64).read_to_end(&mut self.undecoded);
-        let is_end = read.as_ref().is_ok_and(|bytes| *bytes < wanted);
-        let room = self.decoder.max_utf8_buffer_length_without_replacement(self.undecoded.len());
+        if self.undecoded.len() != wanted {
+            self.undecoded = vec![0; wanted];
+        }
+        let (length, read) = read_fully(&mut self.input, &mut self.undecoded);
+        let is_end = read.is_ok() && length < wanted;
+        let room = self.decoder.max_utf8_buffer_length_without_replacement(length);
         self.window.reserve(room.unwrap_or_default());
         let (decoded, _) = self.decoder.decode_to_string_without_replacement(
-            &self.undecoded,
+            &self.undecoded[..length],
             &mut self.window,
             is_end,
         );
@@ -175,11 +199,25 @@ impl Decoded {
                 Some(error!(InvalidData, "it is not valid {name}").with_hint(ENCODING_HINT))
             }
             Err(cause) => Some(error!(InvalidData, "the file is cut off or corrupt: {cause}")),
-            Ok(_) => None,
+            Ok(()) => None,
         };
         self.is_last = is_end && self.fault.is_none();
         Ok(())
     }
+}
+
+/// Fills a buffer as far as the input goes. Gives how far that is, also if an error came next.
+fn read_fully(input: &mut dyn Read, buffer: &mut [u8]) -> (usize, io::Result<()>) {
+    let mut length = 0;
+    while length < buffer.len() {
+        match input.read(&mut buffer[length..]) {
+            Ok(0) => break,
+            Ok(more) => length += more,
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return (length, Err(cause)),
+        }
+    }
+    (length, Ok(()))
 }
 
 /// The length of a text's first line, with its line end.

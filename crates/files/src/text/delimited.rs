@@ -1,32 +1,56 @@
 //! CSV and its kin. A file's dialect is the likeliest one that reads all of it.
-//!
-//! That first pass also notes where rows start, so that a later one can be split among threads.
+
+use std::ops::Range;
 
 use concord_error::{Error, ErrorKind, Result, error};
 use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
 
-use super::decode::{Decoded, Position};
+use super::block::{Blocks, Limit};
+use super::decode::Decoded;
 use super::detect::{Head, Trial};
 use super::dialect::{COPY_NULL, Dialect, Halt, Quoting};
 use super::header::HeaderOrigin;
-use super::layout::{Grid, Layout};
+use super::layout::{Body, Grid, Layout};
 use super::observations::Observations;
+use super::pieces::{self, Pass};
 use super::row::Row;
-use super::{Reach, Remarks, Rows, Surveyor, TextFile, Visit, untyped_with_null};
+use super::survey::Surveyor;
+use super::{Grammar, Parsed, Reach, Remarks, Rows, TextFile, VisitParsed, untyped_with_null};
 use crate::store::Object;
 use crate::{Partner, Stop, TextOptions, setting};
 
 /// A longer run of odd lines at the end of a file is not offered as a footer.
 const MAX_FOOTER_ROWS: u64 = 50;
 
-#[derive(Debug)]
-struct Delimited {
-    object: Object,
+/// How the rows of one file are read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Delimited {
+    pub dialect: Dialect,
+    /// Only a file in UTF-8 is read by another process.
+    #[serde(skip)]
     encoding: Option<&'static Encoding>,
-    dialect: Dialect,
     layout: Layout,
-    /// Where each segment but the first starts.
-    segments: Vec<Position>,
+    /// As [`Body::first_row`].
+    first_row: Option<(u64, usize)>,
+    block_cells: usize,
+}
+
+/// Reads rows on from some place.
+struct Parser<'a> {
+    delimited: &'a Delimited,
+    body: Body<'a>,
+    /// The first line of the footer.
+    end_line: u64,
+    /// Only in the first pass.
+    seen: Option<Observations>,
+    row: Row,
+    blocks: Blocks,
+}
+
+struct FirstPass<'a> {
+    parser: Parser<'a>,
+    surveyor: Surveyor<'a>,
 }
 
 /// A file that is being opened.
@@ -141,25 +165,31 @@ impl Opener<'_> {
         let options = self.head.options;
         let grid = Grid::Lines(dialect.quoting);
         let layout = Layout::new(rows, *header, self.head.end_line, grid, options)?;
-        let mut delimited = Delimited {
-            object: self.object.clone(),
-            encoding: options.encoding(),
+        let delimited = Delimited {
             dialect: dialect.clone(),
+            encoding: options.encoding(),
             layout: layout.clone(),
-            segments: Vec::new(),
+            first_row: None,
+            block_cells: self.reach.block_cells,
         };
-        let mut surveyor = Surveyor::new(options, self.reach, self.stop);
-        delimited.pass(0, &mut |row| surveyor.add(row, |at| layout.name(at)), Some(seen))?;
-        // Each segment of a file on S3 would be a request for a larger block.
-        if self.object.is_local() && !self.reach.describes_only {
-            delimited.segments = std::mem::take(&mut seen.segments);
-        }
-        let survey = surveyor.finish(0, seen.remarks.clone());
+        let (parser, text) = delimited.start(self.object)?;
+        let encoding = text.encoding();
+        let mut pass = FirstPass {
+            parser: Parser { seen: Some(Observations::default()), ..parser },
+            surveyor: Surveyor::new(options, self.reach, self.stop),
+        };
+        let directory = pieces::survey(&mut pass, self.object, text);
+        *seen = pass.parser.seen.unwrap_or_default();
+        let directory = Box::new(directory?);
+        let Body { first_row, blank_rows, has_null_rows, .. } = pass.parser.body;
+        let survey = pass.surveyor.finish(0, Remarks { blank_rows, has_null_rows, encoding });
+        let grammar = Grammar::Delimited(Box::new(Delimited { first_row, ..delimited.clone() }));
+        let rows = Rows::Text { object: self.object.clone().into(), grammar, directory };
         let other_quoting = seen.other_quoting(dialect).filter(|_| options.quoting().is_none());
         let is_like_copy = other_quoting == Some(Quoting::Copy) && seen.has_copy_nulls;
         let copy_advice = (is_like_copy && !options.null_texts().iter().any(|t| t == COPY_NULL))
             .then_some("\\N stands for NULL only with quoting => 'copy'");
-        let mut file = layout.into_file(survey, delimited, options).map_err(|mut error| {
+        let mut file = layout.into_file(survey, rows, options).map_err(|mut error| {
             if let (Some(hint), Some(advice)) = (&mut error.hint, copy_advice) {
                 *hint = format!("{hint} {advice}.");
             }
@@ -192,82 +222,137 @@ fn is_one_column_of_numbers(file: &TextFile) -> bool {
     matches!(&file.survey.tallies[..], [only] if only.numbers == only.cells)
 }
 
-impl Rows for Delimited {
-    fn segments(&self) -> usize {
-        self.segments.len() + 1
+impl<'a> Pass<'a> for FirstPass<'a> {
+    fn surveyor(&mut self) -> &mut Surveyor<'a> {
+        &mut self.surveyor
     }
 
-    fn read(&self, segment: usize, visit: Visit<'_>) -> Result<()> {
-        self.pass(segment, visit, None)
+    fn read(&mut self, text: &mut Decoded, until: u64) -> Result<bool> {
+        let layout = &self.parser.delimited.layout;
+        let surveyor = &mut self.surveyor;
+        self.parser.read(text, until, &mut |parsed| surveyor.add(parsed, |at| layout.name(at)))
+    }
+
+    fn has_independent_rows(&self) -> bool {
+        self.parser.body.has_independent_rows()
+    }
+
+    fn fork(&self, rows: usize) -> Self {
+        let parser = self.parser.delimited.later_parser(self.parser.body.first_row);
+        Self {
+            parser: Parser { seen: Some(Observations::default()), ..parser },
+            surveyor: self.surveyor.fork(rows),
+        }
+    }
+
+    fn join(&mut self, piece: Self, lines: Range<u64>) -> bool {
+        // A last line with no line end is not among `lines`.
+        if lines.end >= self.parser.end_line {
+            return false;
+        }
+        let Parser { body, seen, .. } = &mut self.parser;
+        body.blank_rows += piece.parser.body.blank_rows;
+        body.has_null_rows |= piece.parser.body.has_null_rows;
+        seen.get_or_insert_default().merge(piece.parser.seen.unwrap_or_default());
+        self.surveyor.join(piece.surveyor, lines.start - 1);
+        true
+    }
+}
+
+impl Parser<'_> {
+    /// Visits the rows that start before an offset. Says whether more may follow.
+    fn read(&mut self, text: &mut Decoded, until: u64, visit: VisitParsed<'_>) -> Result<bool> {
+        let dialect = &self.delimited.dialect;
+        let limit = Limit { offset: until, line: self.end_line };
+        while !text.is_at_end() && text.line < self.end_line {
+            if text.has_reached(until) {
+                return Ok(true);
+            }
+            if let Some(cells) = self.body.usual_cells()
+                && let Some(block) = self.blocks.delimited(text, dialect, cells, limit)
+            {
+                self.seen.iter_mut().for_each(|seen| seen.add(Parsed::Block(&block)));
+                if !visit(Parsed::Block(&block))? {
+                    break;
+                }
+                text.consume_lines(block.length, block.line_ends);
+            } else if !self.read_row(text, visit)? {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Reads one row, or more text if that has none whole. Says whether to go on.
+    fn read_row(&mut self, text: &mut Decoded, visit: VisitParsed<'_>) -> Result<bool> {
+        let Self { delimited, body, seen, row, .. } = self;
+        row.start(text.line);
+        let length = match delimited.dialect.split(text.text(), text.is_last, row) {
+            Ok(length) => length,
+            Err(Halt::NeedsMore) => return text.fill().map(|()| true),
+            Err(Halt::NeverClosed(place)) => {
+                return Err(delimited.bad_quote(text, place, "a quote is never closed"));
+            }
+            Err(Halt::TextAfterQuote(place)) => {
+                seen.iter_mut().for_each(|seen| seen.has_stray_quote = true);
+                return Err(delimited.bad_quote(text, place, "text follows a closing quote"));
+            }
+        };
+        let raw = &text.text()[..length];
+        let offset = text.position().unwrap_or_default().offset;
+        if !delimited.dialect.is_end_marker(raw) {
+            match body.take(row, &mut |row| visit(Parsed::Row { row, raw, offset })) {
+                Ok(true) => {}
+                Ok(false) => return Ok(false),
+                Err(error) if error.kind == ErrorKind::InvalidData && seen.is_some() => {
+                    return Err(delimited.offering_footer(text, error));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        seen.iter_mut().for_each(|seen| seen.add(Parsed::Row { row, raw, offset }));
+        text.consume(length);
+        Ok(true)
     }
 }
 
 impl Delimited {
-    fn pass(
+    /// Visits the rows of `text`, which is some whole rows of data, or else those of all the file.
+    pub fn read(
         &self,
-        segment: usize,
-        visit: Visit<'_>,
-        mut seen: Option<&mut Observations>,
+        object: &Object,
+        text: Option<Decoded>,
+        visit: VisitParsed<'_>,
     ) -> Result<()> {
-        let cursor = self.object.stream(1);
-        let mut text = match segment.checked_sub(1) {
-            Some(before) => Decoded::resume(&cursor, self.segments[before]),
-            None => Decoded::new(cursor, self.encoding)?,
+        let (mut parser, mut text) = match text {
+            Some(text) => (self.later_parser(self.first_row), text),
+            None => self.start(object)?,
         };
+        parser.read(&mut text, u64::MAX, visit).map(|_| ())
+    }
+
+    /// A parser for the whole table, and the text from where that starts.
+    fn start(&self, object: &Object) -> Result<(Parser<'_>, Decoded)> {
+        let mut text = Decoded::new(object.stream(1), self.encoding)?;
         text.skip_to_line(self.layout.lines.start)?;
-        let end_line = self.segments.get(segment).map_or(self.layout.lines.end, |next| next.line);
-        let mut body = self.layout.body(segment == 0);
-        let mut row = Row::default();
-        while !text.is_at_end() && text.line < end_line {
-            row.start(text.line);
-            let length = match self.dialect.split(text.text(), text.is_last, &mut row) {
-                Ok(length) => length,
-                Err(Halt::NeedsMore) => {
-                    text.fill()?;
-                    continue;
-                }
-                Err(Halt::NeverClosed(place)) => {
-                    return Err(self.bad_quote(text, place, "a quote is never closed"));
-                }
-                Err(Halt::TextAfterQuote(place)) => {
-                    seen.iter_mut().for_each(|seen| seen.has_stray_quote = true);
-                    return Err(self.bad_quote(text, place, "text follows a closing quote"));
-                }
-            };
-            let raw = &text.text()[..length];
-            let blank_rows = body.blank_rows;
-            if !self.dialect.is_end_marker(raw) {
-                match body.take(&row, visit) {
-                    Ok(true) => {}
-                    Ok(false) => break,
-                    Err(error) if error.kind == ErrorKind::InvalidData && seen.is_some() => {
-                        return Err(self.offering_footer(text, error));
-                    }
-                    Err(error) => return Err(error),
-                }
-            }
-            seen.iter_mut().for_each(|seen| seen.add(&row, raw));
-            text.consume(length);
-            // What a blank row means may hang on the row after it, so no segment ends with one.
-            if let (Some(seen), Some(position)) = (&mut seen, text.position())
-                && body.blank_rows <= blank_rows
-                && !text.is_at_end()
-            {
-                seen.offer_segment(position);
-            }
+        let end_line = self.layout.lines.end;
+        Ok((Parser { body: self.layout.body(), end_line, ..self.later_parser(None) }, text))
+    }
+
+    /// A parser for rows of data, which knows of no header and no footer.
+    fn later_parser(&self, first_row: Option<(u64, usize)>) -> Parser<'_> {
+        Parser {
+            delimited: self,
+            body: self.layout.later_body(first_row),
+            end_line: u64::MAX,
+            seen: None,
+            row: Row::default(),
+            blocks: Blocks::new(self.block_cells),
         }
-        if let Some(seen) = seen {
-            seen.remarks = Remarks {
-                blank_rows: body.blank_rows,
-                has_null_rows: body.has_null_rows,
-                encoding: text.encoding(),
-            };
-        }
-        Ok(())
     }
 
     /// The error for a fault at `place` in the row that `text` starts with.
-    fn bad_quote(&self, text: Decoded, place: usize, fault: &str) -> Error {
+    fn bad_quote(&self, text: &mut Decoded, place: usize, fault: &str) -> Error {
         let error = text.at(place, error!(InvalidData, "{fault}"));
         let error = error.with_detail(format!("The row starts on line {}.", text.line)).with_hint(
             "If the file is whole, give quoting => 'none' where a quote is a plain character, or \
@@ -278,7 +363,7 @@ impl Delimited {
 
     /// Gives the error about the row that `text` starts with the hint `footer_rows`, if no line from
     /// there on is a row of the table.
-    fn offering_footer(&self, mut text: Decoded, error: Error) -> Error {
+    fn offering_footer(&self, text: &mut Decoded, error: Error) -> Error {
         let first = text.line;
         let mut footer_rows = 0;
         let mut row = Row::default();

@@ -4,13 +4,15 @@
 //! after one, and drops blank lines, each of which would misread a table in silence.
 
 use memchr::{memchr, memchr2, memchr3};
+use serde::{Deserialize, Serialize};
 
+use super::Likeness;
 use super::row::{Row, Sort};
 
 /// How `COPY` writes NULL.
 pub const COPY_NULL: &str = "\\N";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Dialect {
     /// Not empty.
     pub separator: String,
@@ -23,7 +25,7 @@ pub struct Dialect {
 }
 
 /// How a cell holds a separator, a quote or a line end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Quoting {
     /// In quotes, with each inner quote doubled.
     Standard,
@@ -90,6 +92,21 @@ impl Dialect {
             return Ok(end + 1 + usize::from(bytes[end] == b'\r'));
         }
         self.split_quoted(text, is_last, row)
+    }
+
+    /// How much of what is written alike in two dialects is read alike.
+    pub fn likeness(&self, other: &Self) -> Likeness {
+        let has_same_ends = self.quoting != Quoting::Copy || self.has_crlf == other.has_crlf;
+        if self.quoting != other.quoting {
+            Likeness::None
+        } else if self.separator == other.separator
+            && self.is_padded == other.is_padded
+            && has_same_ends
+        {
+            Likeness::Rows
+        } else {
+            Likeness::Cells
+        }
     }
 
     /// Whether a row's text is the line with which `COPY` may end its data.
@@ -211,7 +228,7 @@ impl Dialect {
 
 /// Gives the text of a cell of `COPY` in pieces. Neither engine writes octal or hexadecimal
 /// escapes, so `\0` is MySQL's NUL whatever follows it.
-fn unescape(mut raw: &str, mut push: impl FnMut(&str)) {
+pub fn unescape(mut raw: &str, mut push: impl FnMut(&str)) {
     while let Some(at) = memchr(b'\\', raw.as_bytes()) {
         let Some(escaped) = raw[at + 1..].chars().next() else { break };
         let end = at + 1 + escaped.len_utf8();

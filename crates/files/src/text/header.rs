@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash};
 
 use concord_error::{Result, error};
+use serde::{Deserialize, Serialize};
 
 use super::Leftover;
 use super::row::Row;
@@ -40,7 +41,7 @@ pub struct Header {
 }
 
 /// How it is known where a file's header is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HeaderOrigin {
     /// `header_row` is 0.
     Absent,

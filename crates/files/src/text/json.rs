@@ -3,36 +3,64 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 
 use concord_canon::JsonMembers;
 use concord_error::{Error, Result, error};
 use encoding_rs::Encoding;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
+use super::block::{Blocks, Limit, Opening};
 use super::decode::Decoded;
+use super::pieces::{self, Pass};
 use super::row::{Row, Sort};
-use super::{Leftover, Reach, Remarks, Rows, Surveyor, TextFile, Visit, untyped_with_null};
+use super::survey::Surveyor;
+use super::{
+    Grammar, Leftover, Parsed, Reach, Remarks, Rows, TextFile, VisitParsed, untyped_with_null,
+};
 use crate::store::Object;
 use crate::{Stop, TextOptions, listed, setting};
 
 /// An object whose keys are data has no end of them.
 const MAX_COLUMNS: usize = 10_000;
 
-#[derive(Debug)]
-struct Json {
-    object: Object,
+/// How the rows of one file are read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Json {
+    /// Only a file in UTF-8 is read by another process.
+    #[serde(skip)]
     encoding: Option<&'static Encoding>,
     /// The key of the array of rows, in a file that is one object.
     wrapper: Option<String>,
     keys: Keys,
+    block_cells: usize,
 }
 
-#[derive(Debug, Clone, Default)]
-struct Keys {
-    names: Vec<String>,
+/// The keys of all the rows so far, in the order in which they first came.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Keys {
+    pub names: Vec<String>,
+    pub openings: Vec<Opening>,
     positions: HashMap<String, usize>,
 }
+
+/// Reads rows on from some place.
+struct Parser {
+    json: Json,
+    /// Some rows are items of an array, and so cannot be read by themselves.
+    has_arrays: bool,
+    row: Row,
+    blocks: Blocks,
+}
+
+struct FirstPass<'a> {
+    parser: Parser,
+    surveyor: Surveyor<'a>,
+}
+
+/// Takes rows with the names of their cells, and says whether to go on.
+type VisitNamed<'a> = &'a mut dyn FnMut(Parsed<'_>, &[String]) -> Result<bool>;
 
 impl TextFile {
     /// With `may_be_wrapped`, a file that is one object may hold its rows in an array.
@@ -43,23 +71,32 @@ impl TextFile {
         reach: Reach,
         stop: &Stop,
     ) -> Result<Self> {
-        let encoding = options.encoding();
-        let mut json = Json { object, encoding, wrapper: None, keys: Keys::default() };
+        let mut json = Json {
+            encoding: options.encoding(),
+            wrapper: None,
+            keys: Keys::default(),
+            block_cells: reach.block_cells,
+        };
         let mut leftovers = Vec::new();
-        if may_be_wrapped && let Some(members) = json.members_of_lone_object(stop)? {
+        if may_be_wrapped && let Some(members) = json.members_of_lone_object(&object, stop)? {
             json.wrapper = members.wrapper(options.sheet())?;
             if let Some(wrapper) = json.wrapper.as_deref().filter(|_| !members.has(options.sheet()))
             {
                 leftovers.extend(members.beside(wrapper));
             }
         }
-        let mut keys = Keys::default();
-        let mut surveyor = Surveyor::new(options, reach, stop);
-        let remarks =
-            json.each_row(&mut keys, &mut |row, names| surveyor.add(row, |at| names[at].clone()))?;
-        let survey = surveyor.finish(keys.names.len(), remarks);
+        let text = json.text(&object)?;
+        let remarks = Remarks { encoding: text.encoding(), ..Remarks::default() };
+        let mut pass =
+            FirstPass { parser: json.parser(), surveyor: Surveyor::new(options, reach, stop) };
+        let directory = Box::new(pieces::survey(&mut pass, &object, text)?);
+        let json = pass.parser.json;
+        let names = json.keys.names.clone();
+        let survey = pass.surveyor.finish(names.len(), remarks);
         let notes = json.wrapper.iter().map(|key| format!("the rows are in \"{key}\"")).collect();
-        let file = Self::new(keys.names.clone(), survey, Json { keys, ..json }, options);
+        let rows =
+            Rows::Text { object: object.into(), grammar: Grammar::Json(json.into()), directory };
+        let file = Self::new(names, survey, rows, options);
         Ok(Self { ty: untyped_with_null("json value"), notes, leftovers, ..file })
     }
 }
@@ -114,20 +151,112 @@ impl Members {
     }
 }
 
-impl Rows for Json {
-    fn read(&self, _: usize, visit: Visit<'_>) -> Result<()> {
-        self.each_row(&mut self.keys.clone(), &mut |row, _| visit(row)).map(|_| ())
+impl<'a> Pass<'a> for FirstPass<'a> {
+    fn surveyor(&mut self) -> &mut Surveyor<'a> {
+        &mut self.surveyor
+    }
+
+    fn read(&mut self, text: &mut Decoded, until: u64) -> Result<bool> {
+        let surveyor = &mut self.surveyor;
+        self.parser
+            .read(text, until, &mut |parsed, names| surveyor.add(parsed, |at| names[at].clone()))
+    }
+
+    fn has_independent_rows(&self) -> bool {
+        !self.parser.has_arrays
+    }
+
+    fn fork(&self, rows: usize) -> Self {
+        Self { parser: self.parser.json.parser(), surveyor: self.surveyor.fork(rows) }
+    }
+
+    /// A key that was new to the piece must have got the position that it has in the file.
+    fn join(&mut self, piece: Self, lines: Range<u64>) -> bool {
+        let keys = &mut self.parser.json.keys;
+        let in_piece = piece.parser.json.keys;
+        if in_piece.names.starts_with(&keys.names) {
+            *keys = in_piece;
+        } else if !keys.names.starts_with(&in_piece.names) {
+            return false;
+        }
+        self.parser.has_arrays |= piece.parser.has_arrays;
+        self.surveyor.join(piece.surveyor, lines.start - 1);
+        true
+    }
+}
+
+impl Parser {
+    /// Visits the rows that start before an offset, or whose array does. Says whether more may follow.
+    fn read(&mut self, text: &mut Decoded, until: u64, visit: VisitNamed<'_>) -> Result<bool> {
+        let Self { json: Json { wrapper, keys, .. }, has_arrays, row, blocks } = self;
+        let mut scanner = Scanner(text);
+        while let Some(first) = scanner.peek()? {
+            if scanner.0.has_reached(until) {
+                return Ok(true);
+            }
+            let limit = Limit { offset: until, line: u64::MAX };
+            if wrapper.is_none()
+                && let Some(block) = blocks.json(scanner.0, keys, limit)
+            {
+                if !visit(Parsed::Block(&block), &keys.names)? {
+                    break;
+                }
+                scanner.0.consume_lines(block.length, block.line_ends);
+                continue;
+            }
+            let is_in_array = wrapper.is_some() || first == b'[';
+            *has_arrays |= is_in_array;
+            let mut read_row = |scanner: &mut Scanner<'_>| {
+                let length = scanner.row(keys, row)?;
+                let raw = if is_in_array { "" } else { &scanner.0.text()[..length] };
+                let offset = scanner.0.position().unwrap_or_default().offset;
+                let goes_on = visit(Parsed::Row { row, raw, offset }, &keys.names);
+                scanner.0.consume(length);
+                goes_on
+            };
+            let goes_on = match (&*wrapper, first) {
+                (Some(wrapper), _) => {
+                    scanner.members(&mut |scanner, key| match key == *wrapper {
+                        true => scanner.items(*b"[]", &mut read_row),
+                        false => scanner.skip(&mut |_| Ok(())).map(|()| true),
+                    })?
+                }
+                (None, b'[') => scanner.items(*b"[]", &mut read_row)?,
+                (None, _) => read_row(&mut scanner)?,
+            };
+            if !goes_on {
+                break;
+            }
+        }
+        Ok(false)
     }
 }
 
 impl Json {
-    fn scanner(&self) -> Result<Scanner> {
-        Decoded::new(self.object.stream(1), self.encoding).map(Scanner)
+    /// Visits the rows of `text`, which is some whole rows, or else those of all the file.
+    pub fn read(
+        &self,
+        object: &Object,
+        text: Option<Decoded>,
+        visit: VisitParsed<'_>,
+    ) -> Result<()> {
+        let mut text = text.map_or_else(|| self.text(object), Ok)?;
+        self.parser().read(&mut text, u64::MAX, &mut |parsed, _| visit(parsed)).map(|_| ())
+    }
+
+    fn text(&self, object: &Object) -> Result<Decoded> {
+        Decoded::new(object.stream(1), self.encoding)
+    }
+
+    fn parser(&self) -> Parser {
+        let blocks = Blocks::new(self.block_cells);
+        Parser { json: self.clone(), has_arrays: false, row: Row::default(), blocks }
     }
 
     /// `None` unless the file is one object.
-    fn members_of_lone_object(&self, stop: &Stop) -> Result<Option<Members>> {
-        let mut scanner = self.scanner()?;
+    fn members_of_lone_object(&self, object: &Object, stop: &Stop) -> Result<Option<Members>> {
+        let mut text = self.text(object)?;
+        let mut scanner = Scanner(&mut text);
         if scanner.peek()? != Some(b'{') {
             return Ok(None);
         }
@@ -147,40 +276,12 @@ impl Json {
         })?;
         Ok(scanner.peek()?.is_none().then_some(Members(members)))
     }
-
-    fn each_row(
-        &self,
-        keys: &mut Keys,
-        visit: &mut dyn FnMut(&Row, &[String]) -> Result<bool>,
-    ) -> Result<Remarks> {
-        let (mut scanner, mut row) = (self.scanner()?, Row::default());
-        let mut read_row = |scanner: &mut Scanner| {
-            scanner.row(keys, &mut row)?;
-            visit(&row, &keys.names)
-        };
-        while let Some(first) = scanner.peek()? {
-            let goes_on = match (&self.wrapper, first) {
-                (Some(wrapper), _) => {
-                    scanner.members(&mut |scanner, key| match key == *wrapper {
-                        true => scanner.items(*b"[]", &mut read_row),
-                        false => scanner.skip(&mut |_| Ok(())).map(|()| true),
-                    })?
-                }
-                (None, b'[') => scanner.items(*b"[]", &mut read_row)?,
-                (None, _) => read_row(&mut scanner)?,
-            };
-            if !goes_on {
-                break;
-            }
-        }
-        Ok(Remarks { encoding: scanner.0.encoding(), ..Remarks::default() })
-    }
 }
 
 /// Finds where each value ends, so that only one is in memory at a time.
-struct Scanner(Decoded);
+struct Scanner<'t>(&'t mut Decoded);
 
-impl Scanner {
+impl Scanner<'_> {
     /// The next byte that is not white space.
     fn peek(&mut self) -> Result<Option<u8>> {
         loop {
@@ -280,7 +381,8 @@ impl Scanner {
         })
     }
 
-    fn row(&mut self, keys: &mut Keys, row: &mut Row) -> Result<()> {
+    /// Parses the next row, and gives the length of its text.
+    fn row(&mut self, keys: &mut Keys, row: &mut Row) -> Result<usize> {
         if self.peek()? != Some(b'{') {
             return Err(self.unexpected("a row").with_hint("Each row must be an object."));
         }
@@ -309,13 +411,12 @@ impl Scanner {
                 return Err(at_row(error!(InvalidData, "a row has key \"{key}\" twice")));
             }
         }
-        self.0.consume(length);
-        Ok(())
+        Ok(length)
     }
 }
 
 /// The length of the value that `text` starts with, or of enough to show that it is not one.
-fn extent(text: &[u8]) -> Option<usize> {
+pub fn extent(text: &[u8]) -> Option<usize> {
     let (mut depth, mut in_string, mut at) = (0_usize, false, 0);
     while let Some(byte) = text.get(at) {
         at += 1;
@@ -344,17 +445,22 @@ impl Keys {
         }
     }
 
+    pub fn find(&self, key: &str) -> Option<usize> {
+        self.positions.get(key).copied()
+    }
+
     /// Most rows have their keys in the same order, so `likely` is tried first.
     fn position(&mut self, key: &str, likely: usize) -> Result<usize> {
         if self.names.get(likely).is_some_and(|name| name == key) {
             return Ok(likely);
         }
-        if let Some(position) = self.positions.get(key) {
-            return Ok(*position);
+        if let Some(position) = self.find(key) {
+            return Ok(position);
         }
         Self::check_count(self.names.len() + 1)?;
         self.positions.insert(key.into(), self.names.len());
         self.names.push(key.into());
+        self.openings.push(Opening::new(key));
         Ok(self.names.len() - 1)
     }
 }

@@ -6,22 +6,25 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use concord_error::{Error, Result, error};
+use serde::{Deserialize, Serialize};
 
+use super::block::Cells;
 use super::dialect::Quoting;
 use super::header::{Evidence, Header, HeaderOrigin};
 use super::row::Row;
-use super::{Leftover, Rows, Survey, TextFile, Visit};
+use super::survey::Survey;
+use super::{Leftover, Rows, TextFile, Visit};
 use crate::{TextOptions, counted, setting};
 
 /// What the rows are in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Grid {
     /// Delimited text, whose rows all have the same number of cells.
     Lines(Quoting),
     Sheet,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Layout {
     /// From the header, or else the first row, up to the footer.
     pub lines: Range<u64>,
@@ -35,8 +38,10 @@ pub struct Layout {
     keeps_bare_rows: bool,
     /// The header is all in quotes, so they do not show that an empty cell is meant.
     quotes_all: bool,
+    #[serde(skip)]
     leftover: Option<Leftover>,
     /// A leftover too, unless the rows show that the header is one.
+    #[serde(skip)]
     titles_like_rows: Option<Leftover>,
     notes: Vec<String>,
 }
@@ -136,17 +141,21 @@ impl Layout {
             || (row.width() == width + 1 && row.text(width).is_empty())
     }
 
-    /// With `is_at_start`, the rows that it is given start at [`Self::lines`].
-    pub fn body(&self, is_at_start: bool) -> Body<'_> {
-        let awaits_header = is_at_start && self.origin != HeaderOrigin::Absent;
-        Body { layout: self, awaits_header, first_row: None, blank_rows: 0, has_null_rows: false }
+    /// For rows that start at [`Self::lines`].
+    pub fn body(&self) -> Body<'_> {
+        Body { awaits_header: self.origin != HeaderOrigin::Absent, ..self.later_body(None) }
+    }
+
+    /// For rows from further down. `first_row` is as an earlier body found it.
+    pub fn later_body(&self, first_row: Option<(u64, usize)>) -> Body<'_> {
+        Body { layout: self, awaits_header: false, first_row, blank_rows: 0, has_null_rows: false }
     }
 
     /// The file whose rows `survey` has seen. A column with neither a name nor a value is dropped.
     pub fn into_file(
         self,
         mut survey: Survey,
-        rows: impl Rows + 'static,
+        rows: Rows,
         options: &TextOptions,
     ) -> Result<TextFile> {
         let is_guessed = self.origin == HeaderOrigin::Guessed;
@@ -199,13 +208,25 @@ pub struct Body<'a> {
     layout: &'a Layout,
     awaits_header: bool,
     /// The line and the width of the first row of data, which all others must be as wide as.
-    first_row: Option<(u64, usize)>,
+    pub first_row: Option<(u64, usize)>,
     pub blank_rows: u64,
     /// Some blank rows have the table's separators, as rows of NULLs would.
     pub has_null_rows: bool,
 }
 
 impl Body<'_> {
+    /// What the next rows must be like to need no look from [`Self::take`], unless they are blank.
+    pub fn usual_cells(&self) -> Option<Cells> {
+        let (_, width) = self.first_row?;
+        let owes_nulls = self.layout.has_one_column && self.blank_rows > 0;
+        (!owes_nulls).then_some(Cells { width, has_empty_last: width > self.layout.width() })
+    }
+
+    /// With one column, a blank line may be a row, and that hangs on the rows after it.
+    pub fn has_independent_rows(&self) -> bool {
+        !self.layout.has_one_column && self.first_row.is_some_and(|(_, width)| width > 1)
+    }
+
     /// Says whether to go on.
     pub fn take(&mut self, row: &Row, visit: Visit<'_>) -> Result<bool> {
         let layout = self.layout;

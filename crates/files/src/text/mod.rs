@@ -1,58 +1,137 @@
 //! Files whose columns have no type: CSV and its kin, JSON, and workbooks.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `decode` | A window on a file's text |
+//! | `dialect`, `json`, `workbook` | Parse single rows. They define what a file means |
+//! | `block` | Splits many usual rows at once, with vector instructions |
+//! | `detect`, `header`, `layout` | Find the dialect, and where the table lies |
+//! | `survey`, `pieces`, `key_log` | The first pass: what the cells hold, and where the rows are |
+//! | `rows`, `marks`, `digest` | Later passes |
 
+mod block;
 mod cells;
 mod decode;
 mod delimited;
 mod detect;
 mod dialect;
+mod digest;
 mod header;
 mod json;
+mod key_log;
 mod layout;
+mod marks;
 mod observations;
+mod pieces;
 mod row;
+mod rows;
+mod survey;
+#[cfg(test)]
+mod tests;
 mod workbook;
 
-use std::fmt::Debug;
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hasher};
+use std::num::NonZeroUsize;
 
 use concord_canon::{ColumnType, Kind, Quirk};
-use concord_connectors::BatchBuilder;
 use concord_error::{Error, Result};
 
+pub use self::block::{Block, Span, Syntax};
 pub use self::dialect::Quoting;
+pub use self::digest::Digested;
 pub use self::header::{HeaderOrigin, NULL_WORDS};
+pub use self::key_log::KeyLog;
+pub use self::marks::RowMark;
+use self::pieces::Directory;
+pub use self::pieces::Segment;
 use self::row::Row;
 pub use self::row::{Cell, Sort};
+pub use self::rows::{Grammar, Marking, Projection, Stretch};
+use self::survey::Survey;
+use self::workbook::Sheet;
 pub use self::workbook::{Book, BookKind};
-use crate::spelling::{Given, Habits, Spelling, Tally};
-use crate::{Sink, Stop, TextOptions};
+use crate::spelling::Spelling;
+use crate::store::Object;
+use crate::{Sink, TextOptions};
 
-/// How many rows tell the types of a table that is only to be described.
-const ROWS_TO_DESCRIBE: u64 = 1000;
+const PIECE_BYTES: u64 = 2 << 20;
+const MAX_THREADS: usize = 16;
+/// What the key logs of one table keep in memory.
+const LOG_BYTES: usize = 40 << 20;
+/// Each log may have an open file.
+const MAX_LOGS: usize = 16;
 
+/// How much of a file its first pass reads, and in what steps.
 #[derive(Debug, Clone, Copy)]
 pub struct Reach {
     /// The file is the whole table.
     pub is_alone: bool,
     /// Its first rows will do.
     pub describes_only: bool,
+    /// The rest changes only the speed. With 0 there are no blocks, and no key log.
+    block_cells: usize,
+    log_bytes: usize,
+    piece_bytes: u64,
+    threads: usize,
+}
+
+impl Reach {
+    /// For each file of a table that has this many.
+    pub fn new(files: usize, describes_only: bool) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let files = files.max(1);
+        Self {
+            is_alone: files == 1,
+            describes_only,
+            block_cells: if describes_only { 0 } else { block::BLOCK_CELLS },
+            log_bytes: if files <= MAX_LOGS { LOG_BYTES / files } else { 0 },
+            piece_bytes: PIECE_BYTES,
+            threads: cores.min(MAX_THREADS).div_ceil(files.min(4)),
+        }
+    }
 }
 
 /// Takes a row, and says whether to go on.
 type Visit<'a> = &'a mut dyn FnMut(&Row) -> Result<bool>;
+/// The same for a row or a block.
+pub type VisitParsed<'a> = &'a mut dyn FnMut(Parsed<'_>) -> Result<bool>;
 
-trait Rows: Debug + Send + Sync {
-    /// Into how many runs its rows are divided, each of which can be read by itself.
-    fn segments(&self) -> usize {
-        1
+/// One row, or many.
+#[derive(Clone, Copy)]
+pub enum Parsed<'a> {
+    /// With its text and its offset in the file. A row that cannot be read by itself may have neither.
+    Row {
+        row: &'a Row,
+        raw: &'a str,
+        offset: u64,
+    },
+    Block(&'a Block<'a>),
+}
+
+impl<'a> Parsed<'a> {
+    fn of_sheet(row: &'a Row) -> Self {
+        Self::Row { row, raw: "", offset: 0 }
     }
+}
 
-    /// Gives the rows of data in one segment.
-    fn read(&self, segment: usize, visit: Visit<'_>) -> Result<()>;
+/// Where a file's rows are read from.
+#[derive(Debug)]
+enum Rows {
+    Sheet(Box<Sheet>),
+    Text { object: Box<Object>, grammar: Grammar, directory: Box<Directory> },
+}
+
+/// What means the same in two files if it has the same bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    None,
+    Cells,
+    Rows,
 }
 
 /// What only shows in the reading.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Remarks {
     pub blank_rows: u64,
     /// Some of those could be rows of NULLs.
@@ -98,57 +177,7 @@ pub struct TextFile {
     /// For each column, the position of its cell in a row.
     positions: Vec<usize>,
     null_texts: Vec<String>,
-    rows: Box<dyn Rows>,
-}
-
-/// What a pass over a file saw.
-#[derive(Debug, Default)]
-pub struct Survey {
-    pub tallies: Vec<Tally>,
-    pub habits: Habits,
-    pub rows: u64,
-    /// Those that are not NULL.
-    cells_in_last_row: usize,
-    pub remarks: Remarks,
-}
-
-struct Surveyor<'a> {
-    survey: Survey,
-    given: Vec<Given>,
-    options: &'a TextOptions,
-    reach: Reach,
-    stop: &'a Stop,
-}
-
-impl<'a> Surveyor<'a> {
-    fn new(options: &'a TextOptions, reach: Reach, stop: &'a Stop) -> Self {
-        Self { survey: Survey::default(), given: Vec::new(), options, reach, stop }
-    }
-
-    /// Says whether to go on. `name` gives the name of the column at a position.
-    fn add(&mut self, row: &Row, name: impl Fn(usize) -> String) -> Result<bool> {
-        self.stop.check()?;
-        for position in self.given.len()..row.width() {
-            self.given.push(self.options.given(&name(position))?);
-            self.survey.tallies.push(Tally::default());
-        }
-        let null_texts = self.options.null_texts();
-        self.survey.cells_in_last_row = 0;
-        for (index, (tally, given)) in self.survey.tallies.iter_mut().zip(&self.given).enumerate() {
-            if let Some(cell) = row.value(index, null_texts) {
-                tally.add(cell, row.line, *given);
-                self.survey.cells_in_last_row += 1;
-            }
-        }
-        self.survey.rows += 1;
-        Ok(!self.reach.describes_only || self.survey.rows < ROWS_TO_DESCRIBE)
-    }
-
-    /// The survey has a tally for at least `columns` positions.
-    fn finish(mut self, columns: usize, remarks: Remarks) -> Survey {
-        self.survey.tallies.resize_with(columns.max(self.given.len()), Tally::default);
-        Survey { habits: Habits::of(&self.survey.tallies), remarks, ..self.survey }
-    }
+    rows: Rows,
 }
 
 /// The type of a column in which an empty cell is NULL.
@@ -162,12 +191,7 @@ fn untyped_with_null(name: &str) -> ColumnType {
 }
 
 impl TextFile {
-    fn new(
-        names: Vec<String>,
-        survey: Survey,
-        rows: impl Rows + 'static,
-        options: &TextOptions,
-    ) -> Self {
+    fn new(names: Vec<String>, survey: Survey, rows: Rows, options: &TextOptions) -> Self {
         Self {
             positions: (0..names.len()).collect(),
             names,
@@ -181,41 +205,88 @@ impl TextFile {
             has_quoting: false,
             other_quoting: None,
             null_texts: options.null_texts().to_vec(),
-            rows: Box::new(rows),
+            rows,
         }
     }
 
-    /// Into how many runs its rows are divided, each of which can be read by itself.
-    pub fn segments(&self) -> usize {
-        self.rows.segments()
+    /// `None` for a sheet.
+    pub fn grammar(&self) -> Option<&Grammar> {
+        if let Rows::Text { grammar, .. } = &self.rows { Some(grammar) } else { None }
     }
 
-    /// Some columns of one segment, each brought from its spelling to the standard one.
+    fn directory(&self) -> Option<&Directory> {
+        if let Rows::Text { directory, .. } = &self.rows { Some(directory) } else { None }
+    }
+
+    /// The runs that its rows are in, if each of those can be read by itself.
+    pub fn segments(&self) -> Option<&[Segment]> {
+        self.directory()?.segments.as_deref()
+    }
+
+    pub fn log(&self) -> Option<&KeyLog> {
+        self.directory()?.log.as_ref()
+    }
+
+    /// Whether it is cheap to read any of its rows by their offsets.
+    pub fn can_seek(&self) -> bool {
+        matches!(&self.rows, Rows::Text { object, .. } if object.is_local())
+            && self.segments().is_some()
+    }
+
+    /// Whether its text is this very file, and was not unpacked from it.
+    pub fn is_in(&self, file: &Object) -> bool {
+        matches!(&self.rows, Rows::Text { object, .. } if object.identity() == file.identity())
+    }
+
+    /// The size of the text that its offsets are in. 0 for a sheet.
+    pub fn size(&self) -> u64 {
+        if let Rows::Text { object, .. } = &self.rows { object.size } else { 0 }
+    }
+
+    /// The position of a column's cell in a row.
+    pub fn position(&self, column: usize) -> usize {
+        self.positions[column]
+    }
+
+    pub fn likeness(&self, other: &Self) -> Likeness {
+        match (self.grammar(), other.grammar()) {
+            _ if self.null_texts != other.null_texts => Likeness::None,
+            (Some(Grammar::Delimited(a)), Some(Grammar::Delimited(b))) => {
+                a.dialect.likeness(&b.dialect)
+            }
+            // A row of JSON names its cells, so a position must stand for the same name in both.
+            (Some(Grammar::Json(_)), Some(Grammar::Json(_))) => match self.names == other.names {
+                true => Likeness::Rows,
+                false => Likeness::Cells,
+            },
+            _ => Likeness::None,
+        }
+    }
+
+    /// Whether each of its columns is at one of these positions.
+    pub fn is_all_columns(&self, positions: &[usize]) -> bool {
+        let positions: HashSet<_> = positions.iter().collect();
+        self.positions.iter().all(|position| positions.contains(position))
+    }
+
+    /// Of some columns, each with its spelling.
+    pub fn projection(&self, columns: &[(usize, Spelling)]) -> Projection {
+        let cells = columns.iter().map(|(column, spelling)| (self.positions[*column], *spelling));
+        Projection { cells: cells.collect(), null_texts: self.null_texts.clone() }
+    }
+
+    /// Some columns of some rows, each brought from its spelling to the standard one.
     pub fn read(
         &self,
-        segment: usize,
+        stretch: &Stretch,
         columns: &[(usize, Spelling)],
+        marking: Option<Marking<'_>>,
         sink: Sink<'_>,
     ) -> Result<()> {
-        // A batch needs a column to count its rows by.
-        let mut builder = BatchBuilder::new((0..columns.len().max(1)).map(|_| false));
-        let mut send = |batch: Option<arrow::array::RecordBatch>| match batch {
-            Some(batch) => sink(batch.columns()[..columns.len()].to_vec(), batch.num_rows()),
-            None => Ok(()),
+        let read = |visit: VisitParsed<'_>| match &self.rows {
+            Rows::Sheet(sheet) => sheet.read(visit),
+            Rows::Text { object, grammar, .. } => grammar.read(object, stretch, visit),
         };
-        let mut scratch = String::new();
-        self.rows.read(segment, &mut |row| {
-            for (index, spelling) in columns {
-                match row.value(self.positions[*index], &self.null_texts) {
-                    Some(cell) => builder.push(Some(spelling.read(cell, &mut scratch).as_bytes())),
-                    None => builder.push(None),
-                }
-            }
-            if columns.is_empty() {
-                builder.push(None);
-            }
-            send(builder.end_row()?).map(|()| true)
-        })?;
-        send(builder.finish()?)
+        self.projection(columns).run(marking, read, sink)
     }
 }

@@ -2,18 +2,11 @@
 
 use memchr::memchr;
 
-use super::Remarks;
-use super::decode::Position;
+use super::Parsed;
 use super::dialect::{COPY_NULL, Dialect, Quoting};
-use super::row::Row;
 
-const SEGMENT_BYTES: u64 = 2 << 20;
-
-#[derive(Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Observations {
-    pub remarks: Remarks,
-    /// Where each segment but the first starts.
-    pub segments: Vec<Position>,
     /// The pass ended at text that follows a closing quote.
     pub has_stray_quote: bool,
     /// Some cell is `\N`.
@@ -25,12 +18,35 @@ pub struct Observations {
 }
 
 impl Observations {
-    /// Takes in a row, whose text in the file is `raw`.
-    pub fn add(&mut self, row: &Row, raw: &str) {
-        self.has_quoted_cells = self.has_quoted_cells || row.quoted() > 0;
-        if memchr(b'\\', raw.as_bytes()).is_some() {
-            row.texts().for_each(|cell| self.add_backslashes(cell));
+    pub fn add(&mut self, parsed: Parsed<'_>) {
+        match parsed {
+            Parsed::Row { row, raw, .. } => {
+                self.has_quoted_cells = self.has_quoted_cells || row.quoted() > 0;
+                if memchr(b'\\', raw.as_bytes()).is_some() {
+                    row.texts().for_each(|cell| self.add_backslashes(cell));
+                }
+            }
+            Parsed::Block(block) => {
+                self.has_quoted_cells |= block.has_quoted_cells;
+                let mut scratch = String::new();
+                for (row, cells) in block.cells().enumerate().take_while(|_| block.has_backslashes)
+                {
+                    if memchr(b'\\', block.row_bytes(row)).is_some() {
+                        for span in cells {
+                            self.add_backslashes(block.cell(*span, &mut scratch).text);
+                        }
+                    }
+                }
+            }
         }
+    }
+
+    /// Takes in what was seen in another piece of the file.
+    pub fn merge(&mut self, other: Self) {
+        self.has_copy_nulls |= other.has_copy_nulls;
+        self.has_quoted_cells |= other.has_quoted_cells;
+        self.has_escapes |= other.has_escapes;
+        self.has_plain_backslashes |= other.has_plain_backslashes;
     }
 
     fn add_backslashes(&mut self, cell: &str) {
@@ -46,13 +62,6 @@ impl Observations {
                 }
                 _ => self.has_plain_backslashes = true,
             }
-        }
-    }
-
-    /// Starts a segment at a row, if the last segment is long enough.
-    pub fn offer_segment(&mut self, position: Position) {
-        if position.offset >= self.segments.last().map_or(0, |last| last.offset) + SEGMENT_BYTES {
-            self.segments.push(position);
         }
     }
 

@@ -32,6 +32,18 @@ pub enum Sort {
     Float,
 }
 
+impl Cell<'_> {
+    pub const NULL: Self = Self { text: "", sort: Sort::Null };
+
+    #[inline(always)]
+    pub fn unless_null(self, null_texts: &[String]) -> Option<Self> {
+        let is_null = self.sort == Sort::Null
+            || (self.text.is_empty() && !matches!(self.sort, Sort::String | Sort::Verbatim))
+            || null_texts.iter().any(|null| null == self.text);
+        (!is_null).then_some(self)
+    }
+}
+
 impl Sort {
     /// Whether the spelling is the writer's.
     pub fn is_written(self) -> bool {
@@ -97,14 +109,13 @@ impl Row {
         (0..self.width()).map(|index| self.text(index))
     }
 
-    /// `None` for NULL.
-    pub fn value(&self, index: usize, null_texts: &[String]) -> Option<Cell<'_>> {
-        let (start, end, sort) = *self.cells.get(index)?;
-        let text = &self.text[start..end];
-        let is_null = sort == Sort::Null
-            || (text.is_empty() && !matches!(sort, Sort::String | Sort::Verbatim))
-            || null_texts.iter().any(|null| null == text);
-        (!is_null).then_some(Cell { text, sort })
+    /// NULL beyond the row's end.
+    pub fn cell(&self, index: usize) -> Cell<'_> {
+        let cell = |(start, end, sort): &(usize, usize, Sort)| Cell {
+            text: &self.text[*start..*end],
+            sort: *sort,
+        };
+        self.cells.get(index).map_or(Cell::NULL, cell)
     }
 
     pub fn is_filled(&self, index: usize) -> bool {

@@ -11,7 +11,8 @@ use super::cells::{self, Place, Saved, VisitCell, corrupt};
 use super::header::{Header, Sample};
 use super::layout::{Grid, Layout};
 use super::row::Row;
-use super::{Leftover, Reach, Remarks, Rows, Surveyor, TextFile, Visit};
+use super::survey::Surveyor;
+use super::{Leftover, Parsed, Reach, Remarks, Rows, TextFile, Visit, VisitParsed};
 use crate::store::{Cursor, Object};
 use crate::{Stop, TextOptions, fold, listed, setting};
 
@@ -37,7 +38,7 @@ pub enum BookKind {
 }
 
 #[derive(Debug)]
-struct Sheet {
+pub struct Sheet {
     book: Book,
     name: String,
     layout: Layout,
@@ -67,11 +68,12 @@ impl TextFile {
         let mut read = || {
             let layout = open.layout(&name, options)?;
             let mut surveyor = Surveyor::new(options, reach, stop);
-            let visit: Visit<'_> = &mut |row| surveyor.add(row, |at| layout.name(at));
+            let visit: Visit<'_> =
+                &mut |row| surveyor.add(Parsed::of_sheet(row), |at| layout.name(at));
             let blank_rows = open.table_rows(&name, &layout, visit)?;
             let survey = surveyor.finish(0, Remarks { blank_rows, ..Remarks::default() });
             let sheet = Sheet { book: book.clone(), name: name.clone(), layout: layout.clone() };
-            layout.into_file(survey, sheet, options)
+            layout.into_file(survey, Rows::Sheet(sheet.into()), options)
         };
         let mut file = read().map_err(in_sheet(&name))?;
         file.notes.extend(note);
@@ -84,8 +86,9 @@ fn in_sheet(name: &str) -> impl Fn(Error) -> Error {
     move |error| error.within(format_args!("sheet \"{name}\""))
 }
 
-impl Rows for Sheet {
-    fn read(&self, _: usize, visit: Visit<'_>) -> Result<()> {
+impl Sheet {
+    pub fn read(&self, visit: VisitParsed<'_>) -> Result<()> {
+        let visit: Visit<'_> = &mut |row| visit(Parsed::of_sheet(row));
         let read = self.book.open()?.table_rows(&self.name, &self.layout, visit);
         read.map(|_| ()).map_err(in_sheet(&self.name))
     }
@@ -217,7 +220,7 @@ impl OpenBook {
 
     /// Visits the rows of a sheet's table, and counts the blank rows among them.
     fn table_rows(&mut self, sheet: &str, layout: &Layout, visit: Visit<'_>) -> Result<u64> {
-        let mut body = layout.body(true);
+        let mut body = layout.body();
         self.rows(sheet, layout.lines.clone(), &mut |row| body.take(row, visit))?;
         Ok(body.blank_rows)
     }

@@ -1,7 +1,7 @@
 //! The SQL by which a source works out a row's bucket, key id and digests.
 
 use concord_canon::{Kind, Reading};
-use concord_dialects::native::{self, Step};
+use concord_dialects::native;
 use concord_dialects::render::Rendered;
 use concord_federation::{Abilities, Disclosure, Output, RemoteQuery};
 
@@ -9,7 +9,6 @@ use super::reply::RowReply;
 use crate::bind::{Comparison, Fields};
 use crate::read::conditions::bucket_number;
 use crate::read::intervals::IntervalSql;
-use crate::read::placement::all_readings;
 use crate::read::scheme::HashMethod;
 use crate::read::{Buckets, FieldSet, Scheme, group_outputs};
 use crate::side::Part;
@@ -33,7 +32,7 @@ impl HashColumns {
         let can = Abilities::new(&*part.pushable()?.dialect, true);
         let hashing = can.hashing?;
         let digest = |set: &FieldSet| match scheme.method {
-            HashMethod::Native => native_digest(comparison, set, part, can),
+            HashMethod::Native => native_digest(fields, scheme, set, part, can),
             _ => Some(can.digest(&row_text(set, fields, part).ok()?)?.output),
         };
         let key_text = row_text(&scheme.exact_key, fields, part).ok()?;
@@ -89,13 +88,14 @@ pub fn row_text(set: &FieldSet, fields: &Fields, part: &Part) -> Result<Rendered
 
 /// The digest of some fields by the engine's own hash.
 fn native_digest(
-    comparison: &Comparison,
+    fields: &Fields,
+    scheme: &Scheme,
     set: &FieldSet,
     part: &Part,
     can: Abilities<'_>,
 ) -> Option<Output> {
-    let columns = with_readings(set, &comparison.fields, part)?;
-    let steps = set.fields.iter().map(|at| Step::serving(&all_readings(comparison, *at)));
+    let columns = with_readings(set, fields, part)?;
+    let steps = set.fields.iter().map(|at| scheme.steps[*at]);
     let sql = native::row_digest(can.hashing?, steps.zip(can.inputs(&columns)).collect())?;
     // This hash was not made to hide what goes into it.
     Some(Output::computed(sql, Kind::BIGINT, Disclosure::Value))
