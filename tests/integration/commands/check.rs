@@ -27,7 +27,7 @@ async fn the_exit_status_follows_from_the_checks() {
         (
             format!("RECONCILE db.s WITH db.absent; {fail}"),
             2,
-            "2 passed, 1 failed, 1 could not tell",
+            "2 passed, 1 failed, 1 in error",
         ),
         ("SELECT * FROM reconcile_diff('db.s', 'db.same')".into(), 0, "no differences"),
         ("SELECT * FROM reconcile_diff('db.s', 'db.t')".into(), 1, "target_value: c"),
@@ -45,7 +45,7 @@ async fn the_exit_status_follows_from_the_checks() {
             "holds",
         ),
         ("SELECT 'pass' AS status UNION ALL SELECT 'skipped'".into(), 0, "1 passed, 1 skipped"),
-        ("SELECT 'error' AS status UNION ALL SELECT 'fail'".into(), 2, "1 could not tell"),
+        ("SELECT 'error' AS status UNION ALL SELECT 'fail'".into(), 2, "1 in error"),
         (format!("{pass}; SELECT 'ok' AS status"), 2, "unknown status \"ok\""),
         (format!("{pass}; SELECT NULL AS status"), 2, "unknown status NULL"),
         ("SELECT recon_assert(count(*) = 2, 'two rows') FROM db.s".into(), 0, "1 passed"),

@@ -302,7 +302,7 @@ impl Results {
         let labels = [
             (Status::Pass, "passed"),
             (Status::Fail, "failed"),
-            (Status::Error, "could not tell"),
+            (Status::Error, "in error"),
             (Status::Skipped, "skipped"),
         ];
         let parts = labels.into_iter().filter_map(|(status, label)| {

@@ -249,7 +249,7 @@ impl Tally {
 fn summary(results: &[(i64, CheckResult)]) -> String {
     let with = |status| results.iter().map(|(_, r)| r).filter(move |r| r.status == status);
     let labels = [
-        (Status::Error, "could not tell"),
+        (Status::Error, "in error"),
         (Status::Fail, "failed"),
         (Status::Pass, "passed"),
         (Status::Skipped, "skipped"),
