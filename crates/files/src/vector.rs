@@ -28,7 +28,7 @@ impl Vector {
     /// The same, with other ends for each byte.
     #[inline(always)]
     pub fn within(self, first: [u8; Self::BYTES], last: [u8; Self::BYTES]) -> u32 {
-        let clamped = self.0.max(u8x16::from(first)).min(u8x16::from_array(last));
+        let clamped = self.0.max(u8x16::from(first)).min(u8x16::from(last));
         clamped.simd_eq(self.0).to_bitmask()
     }
 
