@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use concord_cluster::Ballista;
-use concord_engine::EngineConfig;
+use concord_engine::{EngineConfig, StoreAccess};
 use concord_error::{Result, error};
 use concord_federation::Job;
 use concord_report::Status;
@@ -113,9 +113,11 @@ async fn run(cli: Cli) -> Result<Status> {
     }
     let job =
         (is_one_job && cli.state.is_some()).then(|| Arc::new(Job::new("command", cli.resume)));
+    let may_only_read = is_one_job && !cli.resume;
     let config = EngineConfig {
         job,
         state: cli.state,
+        store_access: if may_only_read { StoreAccess::HoldOrRead } else { StoreAccess::Hold },
         memory_limit_bytes: cli.memory_limit,
         spool_limit_bytes: cli.spool_limit,
         cluster: scheduler.clone().map(|scheduler| Arc::new(scheduler) as _),

@@ -1,12 +1,12 @@
 //! What all sessions share: the store, the sources and DataFusion's runtime.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use concord_budget::Pool;
-use concord_error::Result;
+use concord_error::{ErrorKind, Result};
 use concord_federation::cluster::{Cluster, Worker};
 use concord_federation::{Job, Source, SourceDefinition, Sources, SpoolSpace, from_datafusion};
 use concord_memory::MemoryBudget;
@@ -34,6 +34,7 @@ const STOP_GRACE: Duration = Duration::from_secs(1);
 pub struct EngineConfig {
     /// The store's file. Without one, saved objects last as long as the process.
     pub state: Option<PathBuf>,
+    pub store_access: StoreAccess,
     pub memory_limit_bytes: Option<usize>,
     /// The room on disk for rows that a source has sent and that wait for their reader.
     pub spool_limit_bytes: Option<usize>,
@@ -41,6 +42,16 @@ pub struct EngineConfig {
     pub cluster: Option<Arc<dyn Cluster>>,
     /// Set where all statements are one command, which a later process may resume.
     pub job: Option<Arc<Job>>,
+}
+
+/// Whether an engine holds its store, which only one process can do at a time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum StoreAccess {
+    #[default]
+    Hold,
+    /// It only reads a store that another process holds.
+    HoldOrRead,
+    Read,
 }
 
 /// The state that all sessions of one process share.
@@ -70,13 +81,14 @@ impl Engine {
         // This fails only when a provider is installed already.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let store = match &config.state {
-            Some(path) => Store::open(path)?,
+            Some(path) => open_store(path, config.store_access)?,
             None => Store::in_memory()?,
         };
         // A damaged pair must stop the start, and not be passed over by a check.
         store.list::<SavedPair>()?;
         let store = Arc::new(store);
         let base_state = base_state(&config)?;
+        let job = if store.is_read_only() { None } else { config.job };
         let memory = MemoryBudget::new(base_state.runtime_env().memory_pool.clone());
         let half = |bytes: usize| MIN_SIDE_MEMORY_BYTES.max(bytes / 2);
         let side_bytes = config.memory_limit_bytes.map_or(usize::MAX, half);
@@ -92,7 +104,7 @@ impl Engine {
             store,
             base_state,
             cluster: config.cluster,
-            job: config.job,
+            job,
             definitions: tokio::sync::Mutex::default(),
         }))
     }
@@ -159,6 +171,17 @@ pub fn retire(source: Option<Arc<Source>>) {
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     Ok(builder.enable_all().thread_stack_size(STACK_BYTES).build()?)
+}
+
+fn open_store(path: &Path, access: StoreAccess) -> Result<Store> {
+    match access {
+        StoreAccess::Hold => Store::open(path),
+        StoreAccess::HoldOrRead => Store::open(path).or_else(|error| match error.kind {
+            ErrorKind::ObjectInUse => Store::open_read_only(path),
+            _ => Err(error),
+        }),
+        StoreAccess::Read => Store::open_read_only(path),
+    }
 }
 
 /// The saved sources. None is connected to, so the start does not depend on them.

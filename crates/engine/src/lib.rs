@@ -73,7 +73,7 @@ pub use concord_federation::RunContext;
 pub use concord_monitors::{Explanation, Health, Started};
 pub use concord_sql_compat::pg_type::without_padding;
 pub use drafts::Saving;
-pub use engine::{Engine, EngineConfig, runtime};
+pub use engine::{Engine, EngineConfig, StoreAccess, runtime};
 pub use execute::Description;
 pub use judge::JudgedRow;
 pub use monitoring::ad_hoc::{Procedure, RunProgress, Steps};

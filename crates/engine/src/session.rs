@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use arrow::datatypes::SchemaRef;
 use concord_budget::{Pool, Reservation};
+use concord_checks::Pair;
 use concord_error::{Result, error};
-use concord_federation::RunContext;
+use concord_federation::{RunContext, Source};
 use concord_sql_compat::rewrites::session_functions::SessionInfo;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -47,6 +48,7 @@ pub(crate) struct State {
     pub saved_in_transaction: bool,
     pub cursors: HashMap<String, Cursor>,
     pub temporary_views: BTreeMap<String, View>,
+    pub temporary_pairs: Vec<Pair>,
 }
 
 /// Which views the names in a query can mean.
@@ -103,6 +105,16 @@ impl Session {
         let mut run = RunContext::new(self.role() == Ok(Role::Admin));
         run.job = self.engine.job.clone();
         run
+    }
+
+    /// The source that a name means.
+    pub fn source(&self, name: &str) -> Result<Arc<Source>> {
+        self.engine.sources.find(name)
+    }
+
+    /// Gives this session's checks some pairs besides the saved ones.
+    pub fn set_temporary_pairs(&self, pairs: Vec<Pair>) {
+        self.state().temporary_pairs = pairs;
     }
 
     /// The role as it is now, so that a change to a user reaches their open sessions.

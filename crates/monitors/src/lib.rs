@@ -134,7 +134,11 @@ impl Monitors {
             stopping,
             tasks: TaskTracker::new(),
         };
-        monitors.end_abandoned_runs("the run was cut short: Concord stopped before it ended")?;
+        // The open runs of a store that is only read may be under way in the process that holds it.
+        if !monitors.store.is_read_only() {
+            monitors
+                .end_abandoned_runs("the run was cut short: Concord stopped before it ended")?;
+        }
         Ok(Arc::new(monitors))
     }
 

@@ -1,7 +1,7 @@
 //! Saved objects and history, on SQLite.
 //!
 //! One process holds a store at a time, and a change is on disk before the call that makes it
-//! returns.
+//! returns. Other processes can read it meanwhile.
 
 mod checkpoints;
 mod drafts;
@@ -15,7 +15,7 @@ use std::path::Path;
 
 use concord_error::{Error, Result, error};
 use parking_lot::{Mutex, RwLock};
-use rusqlite::{Connection, ErrorCode, Transaction};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction};
 
 pub use checkpoints::CHECKPOINT_LIFE;
 pub use drafts::Change;
@@ -27,6 +27,7 @@ pub struct Store {
     objects: RwLock<objects::Objects>,
     /// Why the last write failed, if its disk was the cause.
     write_failure: Mutex<Option<Error>>,
+    is_read_only: bool,
     // Declared after the connection: closing any descriptor of the file drops SQLite's own locks.
     lock: Option<File>,
 }
@@ -47,6 +48,18 @@ impl Store {
         open().map_err(|cause| cause.within(format!("could not open \"{}\"", path.display())))
     }
 
+    /// Opens the store at `path` without holding it, so also while another process does. Its saved
+    /// objects stay as they are now, and every write is an error.
+    pub fn open_read_only(path: &Path) -> Result<Self> {
+        let open = || -> Result<Self> {
+            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let connection = Connection::open_with_flags(path, flags).map_err(failure)?;
+            migrations::check(&connection)?;
+            Ok(Self { is_read_only: true, ..Self::load(connection, None)? })
+        };
+        open().map_err(|cause| cause.within(format!("could not read \"{}\"", path.display())))
+    }
+
     pub fn in_memory() -> Result<Self> {
         Self::new(Connection::open_in_memory().map_err(failure)?, None)
     }
@@ -56,16 +69,25 @@ impl Store {
             .execute_batch("PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST;")
             .map_err(failure)?;
         migrations::apply(&mut connection).map_err(failure)?;
+        Self::load(connection, lock)
+    }
+
+    fn load(connection: Connection, lock: Option<File>) -> Result<Self> {
         let objects = objects::Objects::load(&connection).map_err(failure)?;
         Ok(Self {
             connection: Mutex::new(connection),
             objects: RwLock::new(objects),
             write_failure: Mutex::default(),
+            is_read_only: false,
             lock,
         })
     }
 
-    /// Whether it outlives the process.
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
+    }
+
+    /// Whether what is written to it outlives the process.
     pub fn is_on_disk(&self) -> bool {
         self.lock.is_some()
     }
@@ -104,6 +126,9 @@ impl Store {
     fn note_write<T>(&self, outcome: rusqlite::Result<T>) -> Result<T> {
         use ErrorCode::{CannotOpen, DatabaseCorrupt, DiskFull, ReadOnly, SystemIoFailure};
         outcome.map_err(|cause| {
+            if self.is_read_only {
+                return in_use();
+            }
             let code = cause.sqlite_error_code();
             let error = failure(cause);
             if let Some(CannotOpen | DatabaseCorrupt | DiskFull | ReadOnly | SystemIoFailure) = code
@@ -129,12 +154,14 @@ fn lock(path: &Path) -> Result<File> {
         .open(path)?;
     match file.try_lock() {
         Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => {
-            Err(error!(ObjectInUse, "the store is in use by another Concord process")
-                .with_hint("Connect to that server, or name another store with --state."))
-        }
+        Err(TryLockError::WouldBlock) => Err(in_use()),
         Err(TryLockError::Error(cause)) => Err(cause.into()),
     }
+}
+
+fn in_use() -> Error {
+    error!(ObjectInUse, "the store is in use by another Concord process")
+        .with_hint("Connect to that server, or name another store with --state.")
 }
 
 fn failure(cause: rusqlite::Error) -> Error {

@@ -68,6 +68,7 @@ impl Resolver for Planner {
     fn pairs(&self) -> Vec<Pair> {
         // They were read once when the engine opened, so they can be read now.
         let saved = self.session.engine.store.list::<SavedPair>().unwrap_or_default();
-        saved.into_iter().map(|(_, SavedPair(pair))| pair).collect()
+        let temporary = self.session.state().temporary_pairs.clone();
+        saved.into_iter().map(|(_, SavedPair(pair))| pair).chain(temporary).collect()
     }
 }
