@@ -131,6 +131,12 @@ impl Runner {
         work.await
     }
 
+    /// Lets Ctrl-C end work that is no statement, such as a look at a source's catalog.
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let interrupt = self.interrupt.lock().clone();
+        interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(canceled()))
+    }
+
     pub fn is_interrupted(&self) -> bool {
         self.interrupt.lock().is_cancelled()
     }

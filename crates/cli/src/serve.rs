@@ -138,7 +138,8 @@ pub fn start_log(as_json: bool) {
     }
 }
 
-fn default_state() -> Result<PathBuf> {
+/// The store of a server that is given no `--state`.
+pub fn default_state() -> Result<PathBuf> {
     let folder = dirs::data_dir().ok_or_else(|| {
         error!(InvalidArgument, "could not find your data folder")
             .with_hint("Name the store with --state.")

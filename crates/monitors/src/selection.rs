@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use concord_report::Status;
+use concord_report::list_items;
 use concord_store::history::CheckResult;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -107,15 +108,10 @@ pub fn pair(result: &CheckResult) -> Option<String> {
 /// The options of each call behind a result.
 fn calls(result: &CheckResult) -> Vec<Value> {
     let options = result.options.as_deref().and_then(|json| serde_json::from_str(json).ok());
-    options.as_ref().map(items).unwrap_or_default().to_vec()
+    options.as_ref().map(list_items).unwrap_or_default().to_vec()
 }
 
 fn option_values(calls: &[Value], option: &str) -> BTreeSet<String> {
-    let values = calls.iter().flat_map(|options| items(&options[option]));
+    let values = calls.iter().flat_map(|options| list_items(&options[option]));
     values.filter_map(Value::as_str).map(Into::into).collect()
-}
-
-/// A list of one is saved as its item.
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }

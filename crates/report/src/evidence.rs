@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use crate::{BucketMap, Difference, Finding, WholeRow};
 
 /// What one check saw of one pair of tables. The statement's context says how much is kept.
@@ -44,6 +46,11 @@ pub struct Evidence {
     pub has_warnings: bool,
     /// How much of the source's log the target had applied.
     pub position: Option<Position>,
+}
+
+/// The items of a list in [`Evidence::options`], where a list of one is written as its item.
+pub fn list_items(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// A place in a server's log of changes.

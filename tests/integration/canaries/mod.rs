@@ -26,6 +26,8 @@ const SELDOM_SHOW_VALUES: [&str; 4] = ["EXPLAIN", "EXPLAIN ANALYZE", "notices", 
 
 /// The output that is made of values, which a guard must therefore refuse.
 const REPAIR_SCRIPT: &str = "concord diff --format sql";
+/// The output that is made of values too, but that can show a mask in their place.
+const ACCEPT_LIST: &str = "concord diff --format csv";
 
 /// What is to keep the canaries out of sight.
 #[derive(Clone, Copy, PartialEq)]
@@ -165,6 +167,7 @@ fn gaps(results: &[Results], refusal: &str) -> Vec<String> {
     for output in outputs {
         let counts = |shown: &Shown| match output {
             REPAIR_SCRIPT => shown.text.contains(refusal),
+            ACCEPT_LIST if refusal == "egress" => shown.text.contains(refusal),
             _ => shown.has_worked,
         };
         if !guarded().any(|shown| shown.output == output && counts(shown)) {

@@ -5,6 +5,8 @@ mod demo;
 mod diff;
 mod doctor;
 mod findings;
+mod formats;
+mod sides;
 mod sql;
 
 use tempfile::TempDir;

@@ -54,8 +54,19 @@ impl CheckOptions {
 
     /// The same with a value for one option, unless it has one.
     pub fn with_default(self, name: &str, value: &str) -> Self {
-        let is_given = self.0.iter().any(|(spec, _)| spec.name == name);
-        if is_given { self } else { self.adding(name, &[value]) }
+        if self.has(name) { self } else { self.adding(name, &[value]) }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(spec, _)| spec.name == name)
+    }
+
+    /// Takes an option out, and gives its values.
+    pub fn remove(&mut self, name: &str) -> Vec<String> {
+        self.0
+            .extract_if(.., |(spec, _)| spec.name == name)
+            .flat_map(|(_, values)| values)
+            .collect()
     }
 
     /// Whether one was given that only a comparison of many tables has.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use concord_error::Result;
-use concord_report::Status;
-use concord_server::{Report, write_report};
+use concord_report::{Audit, Judgment, Status};
+use concord_server::{AuditRecord, Report, write_report};
 
-use super::Arguments;
+use super::{Arguments, CheckRow};
 use crate::runner::Runner;
 
 /// Runs the comparison, and gives its page and its status.
@@ -22,4 +23,26 @@ pub async fn render(
     run.infers_keys = true;
     let run = Arc::new(run);
     runner.watch(run.clone(), write_report(&runner.session, report, run)).await
+}
+
+/// The record of checks that have been made, under a sentence that sums them up.
+pub async fn record(
+    runner: &Runner,
+    results: &[CheckRow],
+    judgment: &Judgment,
+    status: Status,
+    conclusion: &str,
+    started_at: DateTime<Utc>,
+) -> String {
+    let mut audit = Audit::default();
+    runner.session.add_to_audit(&mut audit, &judgment.evidence).await;
+    let record = AuditRecord {
+        status,
+        conclusion: conclusion.into(),
+        started_at,
+        ended_at: Utc::now(),
+        verdicts: results.iter().map(|row| row.record.0.clone()).collect(),
+        audit,
+    };
+    record.to_page()
 }

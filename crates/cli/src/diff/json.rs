@@ -55,6 +55,14 @@ pub fn render_databases(
     results: &[CheckRow],
     cutover: Option<&Conclusion>,
 ) -> String {
+    let mut object = databases(overview, results);
+    if let Some(conclusion) = cutover {
+        object["cutover"] = json!(conclusion);
+    }
+    format!("{object}\n")
+}
+
+pub fn databases(overview: &Overview<'_>, results: &[CheckRow]) -> Value {
     let mut object = json!({ "status": overview.status.name(), "total": overview.total() });
     for (label, _, count) in overview.counts() {
         object[label] = count.into();
@@ -72,8 +80,5 @@ pub fn render_databases(
     }
     object["findings"] = findings.into();
     object["views_left_out"] = json!(overview.views_left_out);
-    if let Some(conclusion) = cutover {
-        object["cutover"] = json!(conclusion);
-    }
-    format!("{object}\n")
+    object
 }

@@ -3,9 +3,12 @@
 //! It only writes SQL and reads the results, so it gives the answers that any client would get.
 //! Nothing is printed until all of them are in: an error leaves no verdict.
 
+mod csv;
+mod dbt;
 mod flags;
 mod html;
 mod json;
+mod markdown;
 mod overview;
 mod report;
 mod scope;
@@ -16,10 +19,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use concord_engine::cutover::{self, Conclusion, VerdictRow};
-use concord_engine::{EngineConfig, JudgedRow, RunContext};
+use concord_engine::{EngineConfig, JudgedRow, RunContext, StoreAccess};
 use concord_error::{ErrorKind, Result, error};
-use concord_report::{Audit, Evidence, Judgment, Reason, RowOutcome, Status};
-use concord_server::AuditRecord;
+use concord_report::{Evidence, Judgment, Reason, RowOutcome, Status};
 
 use self::flags::CheckOptions;
 pub use self::flags::settle_bare_flags;
@@ -29,22 +31,25 @@ use crate::output::{self, terminal_width};
 use crate::runner::{Runner, Signals, one_statement, with_runner};
 
 const SIDES_HELP: &str = "\
-The source, then the target. A side is `URL TABLE`, a file, or `source.table` from --state. \
-Two URLs or schemas compare every table:
+The source, then the target. A side is `URL TABLE`, a file, or a saved `source.table`. \
+Two URLs or schemas, or one and a folder, compare every table:
 
   concord diff postgres://app@db1/shop orders mysql://app@db2/shop orders
   concord diff postgres://app@db1/shop orders export.parquet --key id
-  concord diff postgres://app@db1/shop mysql://app@db2/shop";
+  concord diff postgres://app@db1/shop prod.orders dev.orders
+  concord diff postgres://app@db1/shop mysql://app@db2/shop
+  concord diff postgres://app@db1/shop exports/
+  concord diff postgres://app@db1/shop prod dev --dbt target/manifest.json";
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[arg(value_name = "SIDE", help = SIDES_HELP, required_unless_present = "pair")]
     sides: Vec<String>,
-    /// A report for a person, one JSON object, one page that needs no other file, or a script that
-    /// mends the target
+    /// A report for a person, one JSON object, one page that needs no other file, a comment for a
+    /// pull request, every difference as an accept list, or a script that mends the target
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
-    /// How many differences to list [default: 10; in JSON, 1000; in HTML, 10000]
+    /// How many differences to list [default: 10; in JSON, 1000; in HTML, 10000; in CSV, all]
     #[arg(long, value_name = "N", visible_alias = "max-diffs", alias = "max_diffs")]
     show: Option<usize>,
     /// Also prints the SQL that finds the suspect rows in each side's own client
@@ -54,6 +59,8 @@ pub struct Arguments {
     /// is safe to switch to the target
     #[arg(long, value_parser = clap::builder::BoolishValueParser::new())]
     cutover: bool,
+    #[command(flatten)]
+    dbt: dbt::Arguments,
     #[command(flatten)]
     source_options: SourceOptions,
     #[command(flatten)]
@@ -65,6 +72,8 @@ enum Format {
     Text,
     Json,
     Html,
+    Markdown,
+    Csv,
     Sql,
 }
 
@@ -88,33 +97,47 @@ struct Comparison {
     duration: Duration,
 }
 
-pub async fn run(arguments: Arguments, config: EngineConfig) -> Result<Status> {
-    let sides = Sides::parse(&arguments.sides, &arguments.source_options)?;
+pub async fn run(arguments: Arguments, mut config: EngineConfig) -> Result<Status> {
+    let project = dbt::Project::read(&arguments)?;
+    let sides = match project {
+        Some(_) => Sides::parse_environments(&arguments.sides)?,
+        None => Sides::parse(&arguments.sides)?,
+    };
+    if config.state.is_none() && sides.need_a_store() {
+        config.state = crate::serve::default_state().ok().filter(|path| path.exists());
+        config.store_access = StoreAccess::Read;
+    }
     let (text, status) = with_runner(config, Signals::InterruptAndTerminate, async |runner| {
-        compare(runner, &sides, &arguments).await
+        compare(runner, sides, project.as_ref(), &arguments).await
     })
     .await
     .map_err(sides::name_sides_once)?;
     match arguments.format {
         Format::Text => output::print(&text)?,
-        Format::Json | Format::Html | Format::Sql => output::print_data(&text)?,
+        _ => output::print_data(&text)?,
     };
     Ok(status)
 }
 
 async fn compare(
     runner: &Runner,
-    sides: &Sides,
+    mut sides: Sides,
+    project: Option<&dbt::Project>,
     arguments: &Arguments,
 ) -> Result<(String, Status)> {
-    let names = &sides.connect(runner).await?;
+    let needs_many = arguments.check_options.need_many_tables();
+    let names = sides.connect(runner, &arguments.source_options, needs_many).await?;
+    if let Some(project) = project {
+        return dbt::compare(runner, project, &names, arguments).await;
+    }
+    let names = &names.iter().map(|name| crate::literal(name)).collect::<Vec<_>>();
     if arguments.cutover {
         return check_cutover(runner, names, arguments).await;
     }
     if arguments.format == Format::Sql {
         return sql::render(runner, names, arguments).await;
     }
-    if sides.are_databases() || arguments.check_options.need_many_tables() {
+    if sides.are_databases() || needs_many {
         return compare_all(runner, names, arguments).await;
     }
     let started = Instant::now();
@@ -142,6 +165,10 @@ async fn compare_tables(
     if arguments.format == Format::Html {
         return html::render(runner, names, arguments, false).await;
     }
+    if arguments.format == Format::Csv {
+        let status = csv::print_tables(runner, names, arguments).await?;
+        return Ok((String::new(), status));
+    }
     let mut run = runner.session.new_run();
     let default = if arguments.format == Format::Json { 1000 } else { 10 };
     run.differences_to_keep = arguments.show.unwrap_or(default);
@@ -157,7 +184,8 @@ async fn compare_tables(
         content,
     };
     let text = match arguments.format {
-        Format::Text | Format::Html | Format::Sql => {
+        Format::Markdown => markdown::render_tables(&comparison),
+        Format::Text | Format::Html | Format::Csv | Format::Sql => {
             report::render(&comparison, arguments.drilldown, terminal_width())
         }
         Format::Json => json::render_tables(&comparison),
@@ -176,12 +204,11 @@ async fn compare_all(
         return html::render(runner, names, arguments, true).await;
     }
     let sql = arguments.check_options.call("reconcile_all", names);
-    let mut run = runner.session.new_run();
-    run.keep_cells = true;
-    run.infers_keys = true;
-    let (results, judgment) = run_check(runner, &sql, run).await?;
+    let (results, judgment) = run_check(runner, &sql, run_of_many(runner, arguments)).await?;
     let overview = overview::Overview::new(&results, &judgment)?;
     let text = match arguments.format {
+        Format::Csv => csv::render_databases(&results, &judgment, arguments)?,
+        Format::Markdown => markdown::render_databases(&results, &judgment, None),
         Format::Text | Format::Html | Format::Sql => {
             overview.render(started.elapsed(), terminal_width())
         }
@@ -190,20 +217,36 @@ async fn compare_all(
     Ok((text, overview.status))
 }
 
+/// The context of a check of many tables, which keeps what the format shows of each.
+fn run_of_many(runner: &Runner, arguments: &Arguments) -> RunContext {
+    let mut run = runner.session.new_run();
+    run.keep_cells = true;
+    run.infers_keys = true;
+    run.differences_to_keep = match arguments.format {
+        Format::Markdown => arguments.show.unwrap_or(10),
+        Format::Csv => arguments.show.unwrap_or(usize::MAX),
+        _ => 0,
+    };
+    run
+}
+
 async fn check_cutover(
     runner: &Runner,
     names: &[String],
     arguments: &Arguments,
 ) -> Result<(String, Status)> {
-    if arguments.format == Format::Sql {
-        return Err(error!(InvalidArgument, "--cutover cannot be used with --format sql"));
+    if matches!(arguments.format, Format::Sql | Format::Csv) {
+        return Err(error!(InvalidArgument, "--cutover cannot be used with --format sql or csv"));
     }
     let started = Instant::now();
     arguments.check_options.refuse_all_but_those_of("reconcile_all")?;
     let options = arguments.check_options.clone().adding("checks", &cutover::CHECKS);
     let sql =
         options.with_default("recheck", cutover::DEFAULT_RECHECK).call("reconcile_all", names);
-    let mut run = runner.session.new_run();
+    let mut run = run_of_many(runner, arguments);
+    // Writes may be waiting for it, so it spends no time on what its report does not show.
+    run.infers_keys = false;
+    run.keep_cells = arguments.format == Format::Markdown;
     run.keep_accepted = true;
     run.must_be_current = true;
     let started_at = run.started_at;
@@ -218,24 +261,16 @@ async fn check_cutover(
     let mut overview = overview::Overview::new(&results, &judgment)?;
     overview.status = conclusion.status;
     let text = match arguments.format {
-        Format::Text | Format::Sql => {
+        Format::Markdown => markdown::render_databases(&results, &judgment, Some(&conclusion)),
+        Format::Text | Format::Csv | Format::Sql => {
             let line = output::text::escape(&conclusion.summary);
             let line = output::text::paint(crate::status::style(conclusion.status).bold(), &line);
             format!("{}\n{line}\n", overview.render(started.elapsed(), terminal_width()))
         }
         Format::Json => json::render_databases(&overview, &results, Some(&conclusion)),
         Format::Html => {
-            let mut audit = Audit::default();
-            runner.session.add_to_audit(&mut audit, &judgment.evidence).await;
-            let record = AuditRecord {
-                status: conclusion.status,
-                conclusion: conclusion.summary,
-                started_at,
-                ended_at: chrono::Utc::now(),
-                verdicts: results.iter().map(|row| row.record.0.clone()).collect(),
-                audit,
-            };
-            record.to_page()
+            let Conclusion { status, summary, .. } = &conclusion;
+            html::record(runner, &results, &judgment, *status, summary, started_at).await
         }
     };
     Ok((text, conclusion.status))
@@ -268,6 +303,13 @@ impl VerdictRow for CheckRow {
 
     fn text(&self, column: &str) -> Option<String> {
         self.record.text(column)
+    }
+}
+
+impl CheckRow {
+    /// The names of the source's table and of the target's.
+    fn tables(&self) -> [Option<String>; 2] {
+        ["source_table", "target_table"].map(|column| self.record.text(column))
     }
 }
 

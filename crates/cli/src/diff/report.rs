@@ -65,7 +65,7 @@ fn verdict(comparison: &Comparison, room: Option<usize>) -> String {
     text
 }
 
-fn findings(findings: &[Finding], room: Option<usize>) -> String {
+pub fn findings(findings: &[Finding], room: Option<usize>) -> String {
     let mut text = String::new();
     for finding in findings.iter().take(MAX_FINDINGS) {
         text += &self::finding("  ", finding, room);
@@ -105,7 +105,7 @@ fn is_unmatched(column: &Record) -> bool {
     column.text("category").is_some_and(|category| category != "matched")
 }
 
-fn schema(columns: &[Record]) -> String {
+pub fn schema(columns: &[Record]) -> String {
     let row = |column: &Record| {
         let cell = |name| escape(&column.text(name).unwrap_or_default());
         let name = column.text("source_column").or(column.text("target_column"));
@@ -158,7 +158,7 @@ fn counts(comparison: &Comparison) -> String {
     )
 }
 
-fn groups(comparison: &Comparison) -> String {
+pub fn groups(comparison: &Comparison) -> String {
     if comparison.ungrouped().is_some() {
         return String::new();
     }
@@ -188,7 +188,7 @@ pub fn notes<'a>(records: impl Iterator<Item = &'a Record>, room: Option<usize>)
     notes.iter().map(|note| wrap(&format!("  {} ", paint(DIM, "·")), &escape(note), room)).collect()
 }
 
-fn differences(differences: &[Difference], room: usize) -> String {
+pub fn differences(differences: &[Difference], room: usize) -> String {
     let widest = |cell: &dyn Fn(&Difference) -> String| {
         differences.iter().map(|difference| text::width(&cell(difference))).max().unwrap_or(0)
     };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use concord_report::Evidence;
+use concord_report::{Evidence, list_items};
 use serde_json::{Map, Value};
 
 use crate::output::text::{DIM, escape, paint, wrap};
@@ -35,13 +35,13 @@ impl Scope {
         // A pair adds its filters and columns to the run's, so lists are compared item by item.
         let holds_for_all = |name: &String, item: &Value| {
             each.iter()
-                .all(|options| options.get(name).is_some_and(|all| items(all).contains(item)))
+                .all(|options| options.get(name).is_some_and(|all| list_items(all).contains(item)))
         };
         let mut options = Map::new();
         for (name, value) in each.first().into_iter().flatten() {
-            let mut shared = items(value).to_vec();
+            let mut shared = list_items(value).to_vec();
             shared.retain(|item| holds_for_all(name, item));
-            let is_lost = shared.is_empty() && !items(value).is_empty();
+            let is_lost = shared.is_empty() && !list_items(value).is_empty();
             if !is_lost && !WINDOW_BOUNDS.contains(&name.as_str()) {
                 let value = if shared.len() == 1 { shared.remove(0) } else { shared.into() };
                 options.insert(name.clone(), value);
@@ -57,14 +57,9 @@ impl Scope {
         let sources = self.source.iter().map(|place| line("source", place));
         let targets = self.target.iter().map(|place| line("target", place));
         let options = self.options.iter().map(|(name, value)| {
-            let values: Vec<_> = items(value).iter().filter_map(Value::as_str).collect();
+            let values: Vec<_> = list_items(value).iter().filter_map(Value::as_str).collect();
             line("with", &format!("{name}: {}", values.join(", ")))
         });
         sources.chain(targets).chain(options).collect()
     }
-}
-
-/// A list of one is given as its item.
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }

@@ -32,35 +32,154 @@ pub struct SourceOptions {
 }
 
 /// None, when a saved pair names them, or two.
-pub struct Sides {
-    sides: Vec<Side>,
-    /// For each side, the options of its source.
-    options: [Vec<(String, String)>; 2],
-}
+pub struct Sides(Vec<Side>);
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 enum Side {
     Database {
         url: String,
         table: Option<String>,
     },
+    /// A folder whose files and subfolders are the tables of a database.
+    Folder(String),
     /// A file, or something that the store knows by name.
     Named(String),
+    /// `a.b` after `URL TABLE`. It is `schema.table` of that URL, unless the store knows it.
+    Qualified {
+        url: String,
+        name: String,
+    },
 }
 
 impl Sides {
-    pub fn parse(words: &[String], options: &SourceOptions) -> Result<Self> {
-        let sides = split(words)?;
-        let options =
-            [options.for_side(&options.source_option), options.for_side(&options.target_option)];
+    pub fn parse(words: &[String]) -> Result<Self> {
+        split(words).map(Self)
+    }
+
+    /// For two environments of a dbt project, where one database may stand for both, and the
+    /// source's schema may be the only one that is named.
+    pub fn parse_environments(words: &[String]) -> Result<Self> {
+        match words {
+            [database] => Self::parse(&[database.clone(), database.clone()]),
+            [database, schema] if let (Some(url), None) = (as_url(database), as_url(schema)) => {
+                refuse_connection_strings(words)?;
+                let side = |table| Side::Database { url: url.clone(), table };
+                Ok(Self(vec![side(Some(schema.clone())), side(None)]))
+            }
+            _ => Self::parse(words),
+        }
+    }
+
+    /// Whether a side can only be something saved.
+    pub fn need_a_store(&self) -> bool {
+        let is_saved = |side: &Side| matches!(side, Side::Named(name) if !is_file(name) && !names::is_query(name));
+        self.0.is_empty() || self.0.iter().any(is_saved)
+    }
+
+    /// Makes a source of each URL, which is not saved, and gives the names of the two sides. A folder
+    /// becomes a source too if `has_many_tables`, or if the other side is a database or a schema.
+    pub async fn connect(
+        &mut self,
+        runner: &Runner,
+        options: &SourceOptions,
+        has_many_tables: bool,
+    ) -> Result<Vec<String>> {
+        let mut taken = saved_names(runner, "sources").await?;
+        self.settle_names(&taken, &saved_names(runner, "views").await?);
+        let specific = [&options.source_option, &options.target_option];
+        let options = specific.map(|specific| options.for_side(specific));
+        self.refuse_options_of_saved_sources(&options)?;
+        for side in &self.0 {
+            if let Side::Named(name) = side {
+                taken.push(names::split(name).swap_remove(0));
+            }
+        }
+        // Two tables of one database count against one cap on connections.
+        let share_a_source = options[0] == options[1]
+            && matches!(&self.0[..], [Side::Database { url: a, .. }, Side::Database { url: b, .. }] if a == b);
+        let mut names = Vec::new();
+        for (index, side) in self.0.iter().enumerate() {
+            let (url, table) = match side {
+                Side::Database { url, table } => (url, table),
+                Side::Named(name) | Side::Folder(name) | Side::Qualified { name, .. } => {
+                    names.push(name.clone());
+                    continue;
+                }
+            };
+            let name = free_name(if share_a_source { "db" } else { ROLES[index] }, &taken);
+            if index == 0 || !share_a_source {
+                create_source(runner, &name, url, &options[index]).await?;
+            }
+            names.push(match table {
+                Some(sql) if names::is_query(sql) => {
+                    format!("SELECT * FROM native_query({}, {})", literal(&name), literal(sql))
+                }
+                Some(table) => format!("{name}.{table}"),
+                None => name,
+            });
+        }
+        for (index, side) in self.0.iter_mut().enumerate() {
+            if let Side::Named(path) = side
+                && is_folder(path)
+                && (has_many_tables || is_a_schema(runner, &names[1 - index]).await?)
+            {
+                *side = Side::Folder(path.clone());
+            }
+            if let Side::Folder(path) = side {
+                names[index] = free_name(ROLES[index], &taken);
+                create_source(runner, &names[index], path, specific[index]).await?;
+            }
+        }
+        Ok(names)
+    }
+
+    pub fn are_databases(&self) -> bool {
+        let is_whole =
+            |side: &Side| matches!(side, Side::Database { table: None, .. } | Side::Folder(_));
+        self.0.iter().any(is_whole)
+    }
+
+    pub fn may_be_schemas(&self) -> bool {
+        !self.0.is_empty()
+            && !self.0.iter().any(|side| match side {
+                Side::Named(name) => is_file(name) || names::is_query(name),
+                Side::Database { table, .. } => table.as_deref().is_some_and(names::is_query),
+                Side::Folder(_) | Side::Qualified { .. } => false,
+            })
+    }
+
+    /// Decides what the names mean that the store might know.
+    fn settle_names(&mut self, sources: &[String], views: &[String]) {
+        let faces_a_database = self.are_databases();
+        for side in &mut self.0 {
+            match side {
+                Side::Qualified { url, name } => {
+                    let path = names::split(name);
+                    let is_view = path[0] == "public" && is_among(&path[1], views);
+                    *side = match is_view || is_among(&path[0], sources) {
+                        true => Side::Named(name.clone()),
+                        false => Side::Database { url: url.clone(), table: Some(name.clone()) },
+                    };
+                }
+                Side::Named(name)
+                    if faces_a_database && Path::new(name).is_dir() && !is_among(name, sources) =>
+                {
+                    *side = Side::Folder(name.clone());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// To ignore `--egress hashes` would fetch the very values that it is there to keep home.
+    fn refuse_options_of_saved_sources(&self, options: &[Vec<(String, String)>; 2]) -> Result<()> {
         for (index, given) in options.iter().enumerate() {
-            // To ignore `--egress hashes` would fetch the very values that it is there to keep home.
-            let is_saved = match sides.get(index) {
-                Some(Side::Named(name)) => !is_file(name),
-                Some(Side::Database { .. }) => false,
+            let is_saved = match self.0.get(index) {
+                Some(Side::Named(name) | Side::Qualified { name, .. }) => !is_file(name),
+                Some(Side::Database { .. } | Side::Folder(_)) => false,
                 None => true,
             };
-            if let Some((name, _)) = given.first().filter(|_| is_saved) {
+            if is_saved && let Some((name, _)) = given.first() {
                 let role = ROLES[index];
                 return Err(error!(
                     InvalidArgument,
@@ -69,64 +188,7 @@ impl Sides {
                 .with_hint("A saved source has the options of its CREATE SOURCE."));
             }
         }
-        Ok(Self { sides, options })
-    }
-
-    /// Makes a source of each URL, which is not saved, and gives the two first arguments of a check.
-    pub async fn connect(&self, runner: &Runner) -> Result<Vec<String>> {
-        let saved = runner.records("SELECT name FROM concord.sources").await?;
-        let mut taken: Vec<_> = saved.iter().filter_map(|source| source.text("name")).collect();
-        for side in &self.sides {
-            if let Side::Named(name) = side {
-                taken.push(names::split(name).swap_remove(0));
-            }
-        }
-        let mut arguments = Vec::new();
-        for (index, side) in self.sides.iter().enumerate() {
-            let (url, table) = match side {
-                Side::Database { url, table } => (url, table),
-                Side::Named(name) => {
-                    arguments.push(literal(name));
-                    continue;
-                }
-            };
-            let mut name = if self.share_a_source() { "db" } else { ROLES[index] }.to_owned();
-            // It must not give a new meaning to the other side, be that `source.t` or `source.csv`.
-            while names::find(&name, taken.iter().map(String::as_str), "source") != Ok(None) {
-                name += "_url";
-            }
-            if index == 0 || !self.share_a_source() {
-                let (url, with) = (literal(url), with_clause(&self.options[index]));
-                let create = format!("CREATE TEMPORARY SOURCE \"{name}\" FROM {url} {with}");
-                runner.records(&create).await?;
-            }
-            arguments.push(literal(&match table {
-                Some(sql) if names::is_query(sql) => {
-                    format!("SELECT * FROM native_query({}, {})", literal(&name), literal(sql))
-                }
-                Some(table) => format!("{name}.{table}"),
-                None => name,
-            }));
-        }
-        Ok(arguments)
-    }
-
-    pub fn are_databases(&self) -> bool {
-        self.sides.iter().any(|side| matches!(side, Side::Database { table: None, .. }))
-    }
-
-    pub fn may_be_schemas(&self) -> bool {
-        !self.sides.is_empty()
-            && !self.sides.iter().any(|side| match side {
-                Side::Named(name) => is_file(name) || names::is_query(name),
-                Side::Database { table, .. } => table.as_deref().is_some_and(names::is_query),
-            })
-    }
-
-    /// Two tables of one database count against one cap on connections.
-    fn share_a_source(&self) -> bool {
-        matches!(&self.sides[..], [Side::Database { url: a, .. }, Side::Database { url: b, .. }] if a == b)
-            && self.options[0] == self.options[1]
+        Ok(())
     }
 }
 
@@ -143,6 +205,50 @@ impl SourceOptions {
         let shared = shared.filter(|(name, _)| specific.iter().all(|(other, _)| other != name));
         shared.chain(specific.iter().cloned()).collect()
     }
+}
+
+/// The names in one of the tables of saved objects.
+async fn saved_names(runner: &Runner, table: &str) -> Result<Vec<String>> {
+    let saved = runner.records(&format!("SELECT name FROM concord.{table}")).await?;
+    Ok(saved.iter().filter_map(|object| object.text("name")).collect())
+}
+
+fn is_among(name: &str, known: &[String]) -> bool {
+    names::find(name, known.iter().map(String::as_str), "name") != Ok(None)
+}
+
+/// A name for a new source. It must not give a new meaning to the other side, be that `source.t` or
+/// `source.csv`.
+fn free_name(wanted: &str, taken: &[String]) -> String {
+    let mut name = wanted.to_owned();
+    while is_among(&name, taken) {
+        name += "_url";
+    }
+    name
+}
+
+async fn create_source(
+    runner: &Runner,
+    name: &str,
+    url: &str,
+    options: &[(String, String)],
+) -> Result<()> {
+    let (url, with) = (literal(url), with_clause(options));
+    runner.records(&format!("CREATE TEMPORARY SOURCE \"{name}\" FROM {url} {with}")).await.map(drop)
+}
+
+/// Whether a side is a source, or a schema of one that is not also the name of a table.
+async fn is_a_schema(runner: &Runner, side: &str) -> Result<bool> {
+    let path = names::split(side);
+    let Ok(source) = runner.session.source(&path[0]) else { return Ok(false) };
+    let [_, name] = &path[..] else { return Ok(path.len() == 1) };
+    let look_up = async {
+        if source.find_table(None, name).await.is_ok() {
+            return Ok(false);
+        }
+        Ok(source.list_tables().await?.iter().any(|table| table.schema.eq_ignore_ascii_case(name)))
+    };
+    runner.unless_interrupted(look_up).await
 }
 
 fn with_clause(options: &[(String, String)]) -> String {
@@ -175,12 +281,12 @@ pub fn name_sides_once(error: Error) -> Error {
     })
 }
 
-fn split(words: &[String]) -> Result<Vec<Side>> {
-    let words: Vec<_> = words.iter().map(|word| (as_url(word), word)).collect();
-    // The engine would take it for a table, and name it in its error.
-    if words.iter().any(|(url, word)| {
-        let is_known = url.is_some() || word.starts_with("s3://") || Path::new(word).exists();
-        !is_known && !names::is_query(word) && secrets::hide_in_word(word) != **word
+/// The engine would take such a word for a table, and name it in its error.
+fn refuse_connection_strings(words: &[String]) -> Result<()> {
+    if words.iter().any(|word| {
+        let is_known =
+            as_url(word).is_some() || word.starts_with("s3://") || Path::new(word).exists();
+        !is_known && !names::is_query(word) && secrets::hide_in_word(word) != *word
     }) {
         return Err(error!(
             InvalidArgument,
@@ -188,6 +294,12 @@ fn split(words: &[String]) -> Result<Vec<Side>> {
         )
         .with_hint("A URL starts with its engine, as in postgres://user:password@host/database."));
     }
+    Ok(())
+}
+
+fn split(words: &[String]) -> Result<Vec<Side>> {
+    refuse_connection_strings(words)?;
+    let words: Vec<_> = words.iter().map(|word| (as_url(word), word)).collect();
     let database = |url: &String, table: Option<&String>| Side::Database {
         url: url.clone(),
         table: table.cloned(),
@@ -208,13 +320,23 @@ fn split(words: &[String]) -> Result<Vec<Side>> {
         [(Some(url), _), (None, s), (None, t)] if !t.contains('.') && !is_file(t) => {
             [database(url, Some(s)), database(url, Some(t))]
         }
+        [(Some(url), _), (None, s), (None, t)]
+            if names::split(t).len() == 2 && !is_file(t) && !names::is_query(t) =>
+        {
+            [database(url, Some(s)), Side::Qualified { url: url.clone(), name: (*t).clone() }]
+        }
         [(Some(url), _), (None, table), (None, other)] => {
             [database(url, Some(table)), named(other)]
         }
         [(None, other), (Some(url), _), (None, table)] => {
             [named(other), database(url, Some(table))]
         }
-        [(None, other), (Some(url), _)] if !is_file(other) => [named(other), database(url, None)],
+        [(None, other), (Some(url), _)] if !is_file(other) || is_folder(other) => {
+            [named(other), database(url, None)]
+        }
+        [(Some(url), _), (None, other)] if is_folder(other) || Path::new(other).is_dir() => {
+            [database(url, None), Side::Folder((*other).clone())]
+        }
         _ => return Err(not_two_sides()),
     };
     Ok(sides.into())
@@ -222,7 +344,7 @@ fn split(words: &[String]) -> Result<Vec<Side>> {
 
 fn not_two_sides() -> Error {
     error!(InvalidArgument, "expected two sides, the source and the target").with_hint(
-        "A side is URL TABLE, a file, or source.table. Two URLs without tables compare whole databases.",
+        "A side is URL TABLE, a file, or source.table. Two URLs without tables, or a URL and a folder, compare whole databases.",
     )
 }
 
@@ -252,6 +374,15 @@ fn is_file(word: &str) -> bool {
         Some((scheme, _)) => ["file", "s3"].contains(&scheme),
         None => files::is_path(word),
     }
+}
+
+/// Whether a word is the path of a folder. In a bucket, that is one which names no file of data.
+fn is_folder(word: &str) -> bool {
+    if !is_file(word) || !word.contains("://") {
+        return is_file(word) && (word.ends_with('/') || Path::new(word).is_dir());
+    }
+    let path = word.split_once('?').map_or(word, |(path, _)| path);
+    !path.contains('*') && !path.rsplit('/').next().is_some_and(files::is_path)
 }
 
 /// Whether a word is a URL or a file, and so cannot be meant as a column's name.

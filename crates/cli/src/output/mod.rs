@@ -1,12 +1,12 @@
 //! What the commands print. Results go to stdout and all else to stderr; colour only to a terminal.
 
-mod csv;
+pub mod csv;
 mod json;
 pub mod record;
 pub mod table;
 pub mod text;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -94,16 +94,21 @@ pub fn terminal_width() -> Option<usize> {
 
 /// Writes text that has styles in it. Gives `false` when the reader has gone, as `head` does.
 pub fn print(text: &str) -> Result<bool> {
-    write(anstream::stdout().lock(), text)
+    write(anstream::stdout().lock(), text.as_bytes())
 }
 
 /// Writes data as it is: taking styles out would take the data's control characters with them.
 pub fn print_data(text: &str) -> Result<bool> {
-    write(io::stdout().lock(), text)
+    write(io::stdout().lock(), text.as_bytes())
 }
 
-fn write(mut out: impl Write, text: &str) -> Result<bool> {
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+/// As [`print_data`], for more than memory should hold.
+pub fn print_file(file: &mut std::fs::File) -> Result<bool> {
+    write(io::stdout().lock(), file)
+}
+
+fn write(mut out: impl Write, mut content: impl Read) -> Result<bool> {
+    match io::copy(&mut content, &mut out).and_then(|_| out.flush()) {
         Ok(()) => Ok(true),
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         Err(cause) => Err(error!(Io, "cannot write the output: {cause}")),

@@ -1,0 +1,1 @@
+{% macro customer_name(id) %}{{ prefix() }} || {{ id }}{% endmacro %}

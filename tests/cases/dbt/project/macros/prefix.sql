@@ -1,0 +1,1 @@
+{% macro prefix() %}'customer '{% endmacro %}

@@ -1,0 +1,2 @@
+{{ config(schema='marts') }}
+select day, country, sum(amount) as revenue from {{ ref('orders') }} group by 1, 2
