@@ -134,6 +134,7 @@ impl Diff {
     /// Whether the digests have left no row to count or to confirm.
     pub fn has_only_equal_digests(&self) -> bool {
         self.total().possible_differences() == 0
+            && self.total().tolerated == 0
             && self.to_confirm.is_empty()
             && self.examples.is_empty()
     }
