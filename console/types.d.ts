@@ -1,7 +1,6 @@
 // The replies of the API, as far as the console reads them. /openapi.json describes them in full.
 
 type Status = "queued" | "running" | "pass" | "fail" | "error" | "skipped";
-type Child = Node | string | number | null | undefined | false | Child[];
 /** What a component draws. */
 type View = import("preact").ComponentChildren;
 type OptionValue = string | number | boolean | string[];
@@ -158,14 +157,6 @@ interface Draft {
   options: Options;
   /** It came in a link, and the user has yet to look at it. */
   isFromLink?: boolean;
-}
-
-/** What a page is given. `signal` aborts when the user leaves it. */
-interface Visit {
-  path: string[];
-  query: URLSearchParams;
-  caller: Caller;
-  signal: AbortSignal;
 }
 
 /** What the component of a page is given. `path` is the steps of the address after the console's home. */

@@ -3,6 +3,9 @@
 // With --check it writes nothing, and fails if a copy departs from the version that package.json pins.
 
 import { readFile, writeFile } from "node:fs/promises";
+import { fileURLToPath } from "node:url";
+
+import { build } from "esbuild";
 
 const MODULES = new URL("../node_modules/", import.meta.url);
 const VENDOR = new URL("../console/vendor/", import.meta.url);
@@ -21,13 +24,36 @@ function forBrowser(code) {
   return code.replaceAll('from"preact"', 'from"./preact.js"').replace(/^\/\/# sourceMappingURL=.*\n?/m, "");
 }
 
+/** CodeMirror is many packages that import each other by name, so it is served as one file, with all their licences. */
+async function bundleCodeMirror() {
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: fileURLToPath(new URL("..", import.meta.url)),
+    entryPoints: ["packaging/codemirror.js"],
+    preserveSymlinks: true,
+    bundle: true,
+    minify: true,
+    format: "esm",
+    write: false,
+    metafile: true,
+  });
+  const packages = Object.keys(metafile.inputs).flatMap(
+    (path) => /^node_modules\/((@[^/]+\/)?[^/]+)/.exec(path)?.[1] ?? [],
+  );
+  const licenceOf = async (name) => `${name}\n\n${await readFile(new URL(`${name}/LICENSE`, MODULES), "utf8")}`;
+  const licences = await Promise.all([...new Set(packages)].sort().map(licenceOf));
+  return { "codemirror.js": outputFiles[0].text, "codemirror.LICENSE": licences.join("\n\n") };
+}
+
+const files = await bundleCodeMirror();
 for (const [name, original] of Object.entries(COPIES)) {
-  const wanted = forBrowser(await readFile(new URL(original, MODULES), "utf8"));
+  files[name] = forBrowser(await readFile(new URL(original, MODULES), "utf8"));
+}
+for (const [name, wanted] of Object.entries(files)) {
   const copy = new URL(name, VENDOR);
   if (!process.argv.includes("--check")) {
     await writeFile(copy, wanted);
   } else if ((await readFile(copy, "utf8")) !== wanted) {
-    console.error(`console/vendor/${name} is not ${original} of node_modules. Run: npm run vendor`);
+    console.error(`console/vendor/${name} is not what node_modules has. Run: npm run vendor`);
     process.exitCode = 1;
   }
 }

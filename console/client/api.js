@@ -4,9 +4,11 @@ import { HOME, go, queryString } from "./address.js";
 
 /** An error that the server gave, or that is the user's to mend. */
 export class ApiError extends Error {
-  /** @param {{message: string, detail?: string | null, hint?: string | null}} cause */
-  constructor({ message, detail, hint }) {
+  /** @param {{code?: string, message: string, detail?: string | null, hint?: string | null}} cause */
+  constructor({ code, message, detail, hint }) {
     super(message);
+    /** The SQLSTATE. There is none unless the server gave the error. */
+    this.code = code;
     this.advice = [detail, hint].flatMap((line) => line || []);
   }
 }

@@ -2,10 +2,13 @@
 
 import { ComparePage } from "../compare/page.js";
 import { HistoryPage } from "../history/page.js";
-import { monitorsPage } from "../monitors.js";
-import { pairsPage } from "../pairs.js";
+import { SqlPage } from "../query/page.js";
 import { RunPage } from "../run/page.js";
-import { domPage } from "./dom-page.js";
+import { ChannelsPage } from "../saved/channels.js";
+import { MonitorsPage } from "../saved/monitors.js";
+import { PairsPage } from "../saved/pairs.js";
+import { SourcesPage } from "../saved/sources.js";
+import { UsersPage } from "../saved/users.js";
 
 /** @type {Route[]} */
 export const ROUTES = [
@@ -14,10 +17,10 @@ export const ROUTES = [
   { title: "History", paths: ["history"], page: HistoryPage },
   { title: "Run", paths: ["runs"], page: RunPage, under: "history" },
 
-  { title: "Monitors", paths: ["monitors"], page: domPage(monitorsPage) },
-  { title: "Pairs", paths: ["pairs"], page: domPage(pairsPage) },
-  { title: "Sources", paths: ["sources"] },
-  { title: "SQL", paths: ["sql"] },
-  { title: "Channels", paths: ["channels"] },
-  { title: "Users", paths: ["users"], isForAdmins: true },
+  { title: "Monitors", paths: ["monitors"], page: MonitorsPage },
+  { title: "Pairs", paths: ["pairs"], page: PairsPage },
+  { title: "Sources", paths: ["sources"], page: SourcesPage },
+  { title: "SQL", paths: ["sql"], page: SqlPage },
+  { title: "Channels", paths: ["channels"], page: ChannelsPage },
+  { title: "Users", paths: ["users"], page: UsersPage, isForAdmins: true },
 ];

@@ -4,7 +4,7 @@ import { card, expectFigures, follow, inspect, open, press, see, step } from "./
 
 step("its monitor has run, and its pairs lead to the planted faults", async () => {
   await open("/monitors");
-  await see("2 inconsistent");
+  await see("2 fail");
   await expectFigures({ "Total tables": "3" });
   await open("");
   await follow("orders");

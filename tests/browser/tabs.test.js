@@ -21,7 +21,7 @@ import {
   step,
   verdict,
 } from "./harness.js";
-import { choose, compare, keys, kind, openForm, option, rows, tab } from "./steps.js";
+import { choose, compare, keys, kind, openForm, option, post, rows, tab } from "./steps.js";
 
 step("with nothing saved, each page says what to do", async () => {
   await open("");
@@ -86,72 +86,11 @@ step("a result leads with the verdict, and leads on to the rows and the CSV", as
 });
 
 step(
-  "a run is saved as a pair, and as a monitor with an alert",
-  async () => {
-    await press("Save as pair");
-    await box("Name").fill('our "orders"');
-    await box("Description").fill("It's <b>nightly</b>");
-    await press("Save the pair");
-    await see("It's <b>nightly</b>");
-    await page.goBack();
-    await press("Save as monitor");
-    await box("Send alerts to").selectOption({ label: "A new channel…" });
-    // It is the server itself, which has no such route. No alert leaves the machine.
-    await box("URL of the channel").fill(`${new URL(page.url()).origin}/hook-secret`);
-    await box("Alert when").fill("diferences > 100");
-    await press("Save the monitor");
-    await see("diferences", page.getByRole("alert"));
-    await inspect("save");
-    await expectAbsent(page.getByRole("dialog").getByText("hook-secret"), { beside: page.getByRole("alert") });
-    await box("Alert when").fill("differences > 100");
-    await press("Save the monitor");
-    await see("orders_alert", card("orders"));
-  },
-  [400],
-);
-
-step("monitors are run, stopped and started, and their drift is charted", async () => {
-  for (let runs = 0; runs < 2; runs++) {
-    await press("Run now");
-    await verdict("Differences found");
-    await tab("Monitors");
-  }
-  await see("1 inconsistent");
-  await expectFigures({
-    "Total tables": "1",
-    Consistent: "0",
-    Inconsistent: "1",
-    Failed: "0",
-    Unreconciled: "0",
-  });
-  await inspect("monitors");
-  await press("Stop");
-  await see("Stopped");
-  await press("Start");
-  await see("Running");
-  await press("Disable alert orders_alert");
-  await see("Disabled");
-  await follow("History", card("orders"));
-  await page.getByRole("group", { name: "over 2 runs; the last point has 106" }).waitFor();
-  await expectCount(card("Runs").locator("tbody tr"), 2);
-});
-
-step("pairs are validated, disabled, enabled and run", async () => {
-  await tab("Pairs");
-  await see("Valid", card("Saved pairs").locator("tbody"));
-  await see("106 differ");
-  await inspect("pairs");
-  await press('Disable: our "orders"');
-  await see("Disabled");
-  await expectFigures({ Unreconciled: "1" });
-  await press('Enable: our "orders"');
-  await press('Run now: our "orders"');
-  await verdict("Differences found");
-});
-
-step(
   "a filter is previewed, and a window and a threshold are applied",
   async () => {
+    await post("/sql", { sql: "CREATE PAIR orders FROM shop.orders TO dw.orders" });
+    await tab("Pairs");
+    await press("Run now: orders");
     await follow("Edit");
     await card("Columns").waitFor();
     await loaded();
@@ -296,14 +235,10 @@ step("the history is searched, and holds on a phone and in the dark", async () =
 });
 
 step(
-  "a run that does not exist, and a pair that is dropped",
+  "a run that does not exist",
   async () => {
     await open("/runs/999");
     await see("Run 999 does not exist", page.getByRole("alert"));
-    await open("/pairs");
-    await press('Drop: our "orders"');
-    await press("Drop the pair");
-    await see("There is no pair yet");
   },
   [404],
 );

@@ -18,7 +18,7 @@ pub struct Difference {
     pub target_value: Option<String>,
     pub cause: Option<String>,
     pub hint: Option<String>,
-    /// The whole of a missing or extra row, as JSON text. A monitor does not keep it.
+    /// The whole of a missing or extra row, as JSON text.
     pub row_values: Option<String>,
 }
 

@@ -16,7 +16,13 @@ use crate::support::{
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(900);
 
 async fn browse(script: &str, url: &str) {
+    browse_with(script, url, &[]).await;
+}
+
+/// `variables` are for the script's environment.
+async fn browse_with(script: &str, url: &str, variables: &[(&str, &str)]) {
     let mut node = node(script);
+    node.envs(variables.iter().copied());
     node.arg(url).env("CONCORD_TEST_CHROMIUM", service_variable("CONCORD_TEST_CHROMIUM"));
     let output = tokio::time::timeout(SCRIPT_TIMEOUT, node.output()).await.unwrap().unwrap();
     let said = [output.stdout, output.stderr].concat();
@@ -56,6 +62,12 @@ async fn results_and_the_history_explain_themselves() {
     std::fs::remove_file(path("gone")).unwrap();
     let api = Api::of(Server::start_in(folder.clone(), "", |serve| serve).await);
     browse("results.test.js", &api.url).await;
+}
+
+#[tokio::test]
+async fn an_admin_sets_up_an_empty_server_and_a_reader_is_refused() {
+    let (api, [shop, dw]) = tokio::join!(Api::without_sources(""), shop_and_copy());
+    browse_with("admin.test.js", &api.url, &[("SHOP_URL", &shop.url), ("DW_URL", &dw.url)]).await;
 }
 
 #[tokio::test]
