@@ -96,7 +96,7 @@ function Tables({ catalog, onChoose }) {
     <button type="button" class="link name" title=${table.columns.join(", ")} onClick=${() => onChoose(tableName(table))}>${table.path.join(".")}</button>
   </li>`;
   return html`
-    <${Input} type="search" aria-label="Search tables" placeholder="Search" value=${search} onValue=${setSearch} />
+    <div><${Input} type="search" aria-label="Search tables" placeholder="Search" value=${search} onValue=${setSearch} /></div>
     ${catalog.problems.map(({ source, message }) => html`<p class="notice note">Could not list ${source}: ${message}</p>`)}
     <ul class="table-list">${found.slice(0, LISTED_TABLES).map(item)}</ul>
     ${found.length > LISTED_TABLES && html`<p class="note">And ${count(found.length - LISTED_TABLES)} more.</p>`}

@@ -43,7 +43,7 @@ function Result({ result, number, standsAlone }) {
     html`<${Table} label="Rows" columns=${shown} rows=${page} />`;
   const outcome = tag ?? (truncated ? `The first ${counted(rows.length, "row")}` : counted(rows.length, "row"));
   const hint = html`${duration(result.duration_ms)}${number && html`<span class="name statement">${statement}</span>`}`;
-  return html`<${Card} class="query-result" title="${number ? `${number}. ` : ""}${outcome}" hint=${hint} actions=${actions}>
+  return html`<${Card} class="query-result" title="${number ? `Statement ${number}: ` : ""}${outcome}" hint=${hint} actions=${actions}>
     ${truncated && html`<p class="notice">There are more than the ${count(rows.length)} that are shown.</p>`}
     ${notices.map((notice) => html`<p class="notice">${notice}</p>`)}
     <${Problem} error=${downloadAll.error} />

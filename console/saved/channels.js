@@ -3,7 +3,7 @@
 import { HOME } from "../client/address.js";
 import { sql } from "../client/api.js";
 import { identifier } from "../client/sql.js";
-import { Time, sentence } from "../ui/format.js";
+import { Time } from "../ui/format.js";
 import { Loaded, REFRESH_MS, useLoad } from "../ui/loading.js";
 import { Badge } from "../ui/states.js";
 import { Table } from "../ui/table.js";
@@ -17,8 +17,8 @@ import { perform } from "./statements.js";
 const LAST_MESSAGES = `
   SELECT notification_id, created_at, channel, subject, run_id, status, attempts, last_error
   FROM concord.notifications ORDER BY notification_id DESC LIMIT 20`;
-/** @type {Record<string, string>} The colour of each status of a message. */
-const TONES = { sent: "pass", pending: "queued", failed: "error" };
+/** @type {Record<string, string[]>} The colour and the words for each status of a message. */
+const DELIVERIES = { sent: ["pass", "Sent"], pending: ["queued", "Pending"], failed: ["error", "Not delivered"] };
 
 /** @param {PageProps} props */
 export function ChannelsPage({ caller }) {
@@ -67,7 +67,8 @@ function Messages() {
   const outcome = (/** @type {SqlRow} */ { status, attempts, last_error: error }) => {
     // After a retry that succeeded, the error is that of an earlier attempt.
     const reason = status === "sent" && Number(attempts) > 1 ? null : error;
-    return html`<${Badge} state=${reason ? "error" : TONES[status ?? ""]} label=${sentence(status ?? "")} />
+    const [tone, label] = DELIVERIES[status ?? ""];
+    return html`<${Badge} state=${reason ? "error" : tone} label=${label} />
       ${reason && html`<p class="note">${reason}</p>`}`;
   };
   /** @type {TableColumn<SqlRow>[]} */

@@ -2,7 +2,7 @@
 
 import { go } from "../client/address.js";
 import { get } from "../client/api.js";
-import { useAction } from "../ui/action.js";
+import { forUser, useAction } from "../ui/action.js";
 import { Loaded, REFRESH_MS, useLoad } from "../ui/loading.js";
 import { html, useState } from "../ui/view.js";
 import { Button, PageTitle, Problem } from "../ui/widgets.js";
@@ -40,15 +40,22 @@ export function ObjectsPage({ title, about, caller, adding: [label, NewDialog], 
   const load = useLoad(readObjects, [], { every: REFRESH_MS });
   const [news, setNews] = useState(() => carriedNews.splice(0));
   const [dialog, setDialog] = useState(/** @type {View} */ (null));
-  const action = useAction(async (/** @type {() => Promise<string[] | void>} */ work) => {
-    setNews([]);
-    setNews((await work().finally(load.reload)) ?? []);
-  });
+  const [error, setError] = useState(/** @type {Error | null} */ (null));
+  const tell = (/** @type {string[]} */ lines, /** @type {Error | null} */ failure = null) => {
+    setNews(lines);
+    setError(failure);
+    load.reload();
+  };
+  const action = useAction((/** @type {() => Promise<string[] | void>} */ work) =>
+    work().then(
+      (lines) => tell(lines ?? []),
+      (thrown) => tell([], forUser(thrown)),
+    ),
+  );
   const deskFor = (/** @type {Objects} */ objects) => {
-    const onSaved = (/** @type {string[]} */ lines) => action.run(async () => lines);
     /** @type {Desk["open"]} */
     const open = (Form, props) =>
-      setDialog(html`<${Form} objects=${objects} onClose=${() => setDialog(null)} onSaved=${onSaved} ...${props} />`);
+      setDialog(html`<${Form} objects=${objects} onClose=${() => setDialog(null)} onSaved=${tell} ...${props} />`);
     return { objects, isAdmin: caller.role === "admin", open, act: action.run };
   };
   const desk = load.value && deskFor(load.value);
@@ -56,10 +63,10 @@ export function ObjectsPage({ title, about, caller, adding: [label, NewDialog], 
   return html`
     <${PageTitle} title=${title} about=${about}>${add}<//>
     <div class="failure">
-      <${Problem} error=${action.error} />
+      <${Problem} error=${error} />
       <${News} lines=${news}><${Button} class="small" onClick=${() => setNews([])}>Dismiss<//><//>
     </div>
-    <${Loaded} load=${load}>${() => desk && children(desk)}<//>
+    <${Loaded} load=${{ ...load, isLoading: load.isLoading || action.isBusy }}>${() => desk && children(desk)}<//>
     ${dialog}
   `;
 }
@@ -115,7 +122,7 @@ export function Actions({ name, actions }) {
  */
 export function OptionChips({ options }) {
   const chips = Object.entries(options).map(
-    ([name, value]) => html`<code>${name} = ${[value].flat().join(", ")}</code>`,
+    ([name, value]) => html`<code>${name}: ${[value].flat().join(", ")}</code>`,
   );
   return chips.length > 0 && html`<p class="option-chips">${chips}</p>`;
 }

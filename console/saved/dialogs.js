@@ -80,6 +80,7 @@ export function SaveDialog({ kind, name, isNew, form, statements, trial, onClose
   const unanswered = useRef("");
   const [tried, setTried] = useState({ script: "", news: /** @type {string[]} */ ([]) });
   const save = async () => {
+    setTried({ script: "", news: [] });
     const notices = await saveAll(script).catch((error) => {
       // The request before was saved after all, and only its reply was lost.
       if (error.code === DUPLICATE_OBJECT && unanswered.current === script.join()) return [];

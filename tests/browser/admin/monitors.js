@@ -39,7 +39,7 @@ step("a run is saved as a pair, with its masks", async () => {
   await inspect("pair-form");
   await save("pair");
   await see("It's <b>nightly</b>", entry(PAIR));
-  await see("mask_columns = note", entry(PAIR));
+  await see("mask_columns: note", entry(PAIR));
   await see("Not run yet", entry(PAIR));
   await press(`Test: ${PAIR}`);
   await see("Its tables, columns and options are valid.");

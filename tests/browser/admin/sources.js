@@ -58,7 +58,7 @@ step("a source moves to another port, and keeps the password that the form never
   await expectValue(shownSql, /^ALTER SOURCE "shop" FROM '.*:\*\*\*@.*'\s+SET \(max_connections = '3'\);$/);
   await save("source");
   await see(`:${relayPort}/`, entry("shop"));
-  await see("max_connections = 3", entry("shop"));
+  await see("max_connections: 3", entry("shop"));
   await expectValue(() => query("SELECT count(*) FROM shop.products"), [["2"]]);
   await expectValue(async () => (await page.content()).includes(password), false);
 });

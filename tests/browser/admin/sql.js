@@ -2,7 +2,7 @@
 
 import { readFile } from "node:fs/promises";
 
-import { card, expectAbsent, expectValue, inspect, markup, page, press, see, step } from "../harness.js";
+import { box, card, expectAbsent, expectValue, inspect, markup, page, press, see, step } from "../harness.js";
 import { tab } from "../steps.js";
 import { query } from "./setup.js";
 
@@ -34,7 +34,8 @@ async function saved(button) {
 
 step("the editor completes tables, columns, checks and options, and keeps its text", async () => {
   await tab("SQL");
-  await see("shop.products", card("Tables"));
+  await box("Search tables").fill("shop.prod");
+  await expectValue(() => card("Tables").getByRole("listitem").allInnerTexts(), ["shop.products"]);
   await complete("SELECT * FROM shop.prod", "products");
   await complete(" ORDER BY nam", "name");
   await editor().press("Control+Enter");
@@ -55,8 +56,8 @@ step("a script stops at its error, shows values as text, and is downloaded", asy
   await run(`CREATE TEMPORARY VIEW v AS SELECT '<b>x</b>' AS a, NULL AS b, '' AS c, '=1+1' AS d, -5 AS e;
     SELECT * FROM v; SELECT nothing; SELECT 1`);
   await see("Statement 3 of 4 failed.", page.getByRole("alert"));
-  await card("1. CREATE VIEW").waitFor();
-  await expectAbsent(markup(), { beside: card("2. 1 row") });
+  await card("Statement 1: CREATE VIEW").waitFor();
+  await expectAbsent(markup(), { beside: card("Statement 2: 1 row") });
   await expectValue(() => saved("Download CSV"), ["query.csv", `\ufeffa,b,c,d,e\r\n<b>x</b>,,"",'=1+1,-5\r\n`]);
   await inspect("sql");
 });

@@ -7,8 +7,8 @@ use concord_federation::files;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ACCEPT, AUDIT_ROWS, BUCKETS, FunctionName, INCREMENTAL, MASK_COLUMNS, ON_FAIL, OptionName,
-    OptionSpec, Options, PAIR, RANGE_ROWS, STRATEGY, TIMEOUT,
+    ACCEPT, AUDIT_ROWS, BUCKETS, FunctionName, INCREMENTAL, INFER_KEY, MASK_COLUMNS, ON_FAIL,
+    OptionName, OptionSpec, Options, PAIR, RANGE_ROWS, STRATEGY, TIMEOUT,
 };
 
 /// The options that say how a content check works, and not what passes.
@@ -16,6 +16,7 @@ const MEANS: &[OptionName] = &[
     AUDIT_ROWS.name,
     BUCKETS.name,
     INCREMENTAL.name,
+    INFER_KEY.name,
     MASK_COLUMNS.name,
     ON_FAIL.name,
     PAIR.name,
