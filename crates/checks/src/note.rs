@@ -207,10 +207,14 @@ pub enum NotIncremental {
 }
 
 /// Why a part is not given to the cluster.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum StaysHere {
     Grouped,
-    NeitherTableNorParquet,
+    Indivisible,
+    Volatile,
+    SecretInPath,
+    /// With what the executor said.
+    Unreadable(String),
     Window,
     Snapshot,
     NoConnection,
@@ -452,7 +456,12 @@ impl fmt::Display for StaysHere {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Grouped => "is grouped",
-            Self::NeitherTableNorParquet => "is neither a table nor unfiltered Parquet",
+            Self::Indivisible => "cannot be read in pieces",
+            Self::Volatile => "has a filter or a mapping that may give another value each time",
+            Self::SecretInPath => "has a secret in its path",
+            Self::Unreadable(reason) => {
+                return write!(f, "could not be read by an executor ({reason})");
+            }
             Self::Window => "has a window that its source cannot apply",
             Self::Snapshot => "cannot share its snapshot",
             Self::NoConnection => "has no connection to spare within max_connections",

@@ -59,10 +59,10 @@ pub fn messages(batches: impl Stream<Item = Result<RecordBatch>> + Send + 'stati
 pub fn plan(job: &Job) -> Result<Arc<dyn ExecutionPlan>> {
     let tasks = job.tasks.iter().map(|task| Ok(vec![row(0, task)?])).collect::<Result<Vec<_>>>()?;
     let read = Stage::over(MemorySourceConfig::try_new_exec(&tasks, schema(), None)?, READ, None);
-    if !job.joins {
+    if job.joins == 0 {
         return Ok(read);
     }
-    let by_join = Partitioning::Hash(vec![col("join", &schema())?], tasks.len());
+    let by_join = Partitioning::Hash(vec![col("join", &schema())?], job.joins);
     Ok(Stage::over(Arc::new(RepartitionExec::try_new(read, by_join)?), JOIN, None))
 }
 

@@ -155,6 +155,12 @@ pub trait Connection: Send {
         Ok(crate::texts(self.query(sql)).await?.into_iter().flatten().flatten().next())
     }
 
+    /// Text that is the same on two connections just when they have one server, database and login.
+    /// Only an engine whose ranges a cluster reads on separate snapshots needs it.
+    async fn instance(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// A table's keys, indexes and constraints, or a view's query.
     async fn structure(&mut self, _table: &TableEntry) -> Result<Structure> {
         Err(structure::not_readable())

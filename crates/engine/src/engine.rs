@@ -135,7 +135,8 @@ impl Engine {
 
     /// What an executor runs, over this engine's sources.
     pub fn worker(&self) -> Arc<dyn Worker> {
-        Arc::new(concord_checks::CheckWorker(self.sources.clone()))
+        let state = Arc::new(self.base_state.clone());
+        Arc::new(concord_checks::CheckWorker { sources: self.sources.clone(), state })
     }
 
     /// For a command that has come to its end: it leaves nothing to resume, unless a check of it

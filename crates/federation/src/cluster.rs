@@ -13,8 +13,8 @@ pub type Messages = BoxStream<'static, Result<Vec<u8>>>;
 pub struct Job {
     /// Each is safe to repeat, and holds no secret.
     pub tasks: Vec<Vec<u8>>,
-    /// Whether the tasks' messages go through [`Worker::join`].
-    pub joins: bool,
+    /// Among how many calls of [`Worker::join`] the tasks' messages are dealt out, if among any.
+    pub joins: usize,
 }
 
 pub trait Cluster: Debug + Send + Sync {

@@ -12,7 +12,7 @@ use crate::{Stop, TextOptions};
 
 #[derive(Debug)]
 pub enum Content {
-    Parquet(Parquet),
+    Parquet(Box<Parquet>),
     Text(Box<TextFile>),
 }
 
@@ -230,7 +230,7 @@ pub fn open(object: &Object, options: &TextOptions, reach: Reach, stop: &Stop) -
             .with_hint("If it is no part of the table, leave it out with a glob."));
     }
     Ok(match sniff(object, &object.name, stop)? {
-        (Sniffed::Parquet, object) => Content::Parquet(Parquet::open(object)?),
+        (Sniffed::Parquet, object) => Content::Parquet(Parquet::open(object)?.into()),
         (Sniffed::Book(kind), object) => Content::Text(
             TextFile::from_workbook(Book { object, kind }, options, reach, stop)?.into(),
         ),

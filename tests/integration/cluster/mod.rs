@@ -1,6 +1,7 @@
 //! A scheduler and two executors, each a process of its own.
 
 mod access;
+mod sides;
 
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -242,7 +243,7 @@ async fn every_kind_of_side_gives_the_answer_of_one_machine() {
         ),
         ("'db.a', 'db.b', key => []".into(), (60, 46, 0), "as 2 tasks"),
         ("['db.a', 'db.b'], 'db.a', columns => ['code']".into(), (39_986, 0, 0), "as 6 tasks"),
-        ("'db.a', 'my.b'".into(), (2, 0, 0), "my.b, cannot share its snapshot"),
+        ("'db.a', 'my.b'".into(), (2, 0, 0), "executor (source \"my\" does not exist)"),
         (format!("{one}, {other}, key => ['id']"), (4, 3, 0), "as 8 tasks"),
         (format!("{other}, 'db.a', columns => ['code']"), (3, 4, 0), "as 12 tasks"),
     ] {

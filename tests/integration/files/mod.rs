@@ -9,6 +9,7 @@ mod hints;
 mod json;
 mod lakes;
 mod offsets;
+mod pages;
 mod s3;
 mod spelling;
 mod workbooks;

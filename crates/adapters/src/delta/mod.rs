@@ -3,6 +3,7 @@
 mod batches;
 mod calendar;
 
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use async_stream::try_stream;
 use concord_connectors::{Batches, Column, TableEntry, TableInfo};
 use concord_error::{Error, Result, error};
 use concord_federation::adapter::{Dataset, Held, Scan};
+use concord_federation::files::{DeltaShare, Share};
 use concord_files::Calendars;
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SendableRecordBatchStream;
@@ -19,8 +21,8 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::prelude::{SessionConfig, SessionContext, ident};
 use deltalake::DeltaTable;
-use deltalake::delta_datafusion::DeltaSessionConfig;
-use deltalake::kernel::Snapshot;
+use deltalake::delta_datafusion::{DeltaScanNext, DeltaSessionConfig};
+use deltalake::kernel::{Add, Snapshot};
 use deltalake::logstore::{LogStoreRef, StorageConfig, default_logstore};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
@@ -38,9 +40,12 @@ const FILE_COLUMN: &str = "__concord_file__";
 /// delta-rs refuses it all the same.
 const VACUUM_CHECK: &str = "vacuumProtocolCheck";
 
+#[derive(Clone)]
 struct Delta {
     log: LogStoreRef,
-    provider: Arc<dyn TableProvider>,
+    provider: Arc<DeltaScanNext>,
+    /// Its data files by their paths, each with its live rows if the log has their number.
+    files: BTreeMap<String, Option<u64>>,
     info: TableInfo,
     schema: SchemaRef,
     partition_columns: Vec<String>,
@@ -108,7 +113,10 @@ impl Delta {
             let deleted = file.deletion_vector_descriptor().map_or(0, |vector| vector.cardinality);
             (file.num_records()? as u64).checked_sub(deleted.try_into().ok()?)
         };
-        let estimated_rows = state.log_data().iter().map(live_rows).sum();
+        let log_data = state.log_data();
+        let files: BTreeMap<_, _> =
+            log_data.iter().map(|file| (file.path().into_owned(), live_rows(file))).collect();
+        let estimated_rows = files.values().copied().sum();
         let batch_rows = batches::rows_in_a_batch(state.log_data().iter());
         let mut builder = table
             .table_provider()
@@ -118,7 +126,7 @@ impl Delta {
         if features.iter().any(|feature| feature.to_string() == VACUUM_CHECK) {
             builder = builder.with_snapshot(without_vacuum_check(&log, state.version()).await?);
         }
-        let provider = builder.await.map_err(unreadable)?;
+        let provider = Arc::new(builder.build().await.map_err(unreadable)?);
         // What a writer put in the metadata is not to be taken for ours.
         let plain = |field: &Arc<Field>| match field.data_type() {
             DataType::Dictionary(_, values) => Field::new(field.name(), (**values).clone(), true),
@@ -145,6 +153,7 @@ impl Delta {
         Ok(Self {
             log,
             provider,
+            files,
             info,
             schema,
             partition_columns,
@@ -190,7 +199,7 @@ impl Delta {
 
     /// The columns of a scan, and after them [`FILE_COLUMN`] if it has a [`Self::rebaser`].
     async fn read(&self, scan: &Scan) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let mut rows = session(self.batch_rows).read_table(Arc::clone(&self.provider))?;
+        let mut rows = session(self.batch_rows).read_table(self.provider.clone())?;
         for filter in self.skipping(scan) {
             rows = rows.filter(filter)?;
         }
@@ -234,6 +243,33 @@ impl Dataset for Delta {
         let filters = self.skipping(scan).into_iter().reduce(Expr::and);
         let filters = filters.map(|filters| format!(" where {filters}")).unwrap_or_default();
         format!("{} at Delta version {}{filters}", self.info.entry.name, self.version)
+    }
+
+    fn shares(&self, scan: &Scan, count: usize) -> Option<Vec<Share>> {
+        let mut shares = vec![(0, Vec::new()); count.min(self.files.len())];
+        for (path, rows) in &self.files {
+            let (rows_so_far, paths) = shares.iter_mut().min_by_key(|(rows, _)| *rows)?;
+            *rows_so_far += rows.unwrap_or(0).max(1);
+            paths.push(path.clone());
+        }
+        let identity = Dataset::version(self)?;
+        let share = |(_, paths)| {
+            let (identity, columns) = (identity.clone(), scan.columns.clone());
+            Share::Delta(DeltaShare { version: self.version, identity, paths, columns })
+        };
+        Some(shares.into_iter().map(share).collect())
+    }
+
+    fn with_only_files(&self, paths: Vec<String>) -> Option<Arc<dyn Dataset>> {
+        let files = paths.iter().map(|path| Some((path.clone(), *self.files.get(path)?)));
+        let files: BTreeMap<_, _> = files.collect::<Option<_>>()?;
+        let adds = paths.into_iter().map(|path| Add { path, ..Add::default() });
+        Some(Arc::new(Self {
+            provider: Arc::new(DeltaScanNext::clone(&self.provider).with_adds(adds)),
+            info: TableInfo { estimated_rows: files.values().copied().sum(), ..self.info.clone() },
+            files,
+            ..self.clone()
+        }))
     }
 
     fn scan(self: Arc<Self>, scan: Scan) -> Batches<'static> {

@@ -75,6 +75,17 @@ impl RowDigest {
         (self.bucket_id(), Total { rows: 1, sum: self.row.into() })
     }
 
+    /// What some rows add to their buckets. Neighbours in one bucket are added up.
+    pub fn totals(digests: &[Self]) -> Vec<(BucketId, Total)> {
+        let total = |run: &[Self]| {
+            let sum = run.iter().map(|digest| i128::from(digest.row)).sum();
+            (run[0].bucket_id(), Total { rows: run.len() as u64, sum })
+        };
+        let mut totals = Vec::with_capacity(digests.len());
+        totals.extend(digests.chunk_by(|a, b| a.bucket_id() == b.bucket_id()).map(total));
+        totals
+    }
+
     /// As bytes, without the fields that none of them uses.
     pub fn pack(digests: &[Self]) -> Vec<u8> {
         let is_long = digests.iter().any(|digest| {

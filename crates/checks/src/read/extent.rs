@@ -122,12 +122,20 @@ pub(super) async fn first_row(
     Ok(typed.map(position).collect())
 }
 
+/// The rows of a part and the ends of a column of integers, if Parquet footers give them.
+fn declared_extent(table: &PinnedPart, column: usize) -> Option<(u64, [i64; 2])> {
+    let part = &table.part;
+    let is_whole = part.local()?.is_unfiltered() && part.window.is_none();
+    let files = part.files().filter(|_| is_whole && !table.cx.is_dry_run())?;
+    files.rows().zip(files.declared_extent(part.stored(column)?))
+}
+
 async fn read_keys(table: &PinnedPart, key: &Field) -> Result<KeyExtent> {
     let reading = key.reading(&table.part);
     let mut survey = KeySurvey::default();
     let column = key.columns[table.part.role];
-    if let Some((rows, ends)) = table.logged_extent(column).filter(|_| reading.form == Form::Number)
-    {
+    let known = table.logged_extent(column).or_else(|| declared_extent(table, column));
+    if let Some((rows, ends)) = known.filter(|_| reading.form == Form::Number) {
         let all = Some(ends.map(i128::from));
         let extent = KeyExtent { rows, all, core: all };
         if extent.outliers() == 0 {

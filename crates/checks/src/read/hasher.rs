@@ -100,6 +100,21 @@ impl RowHasher {
         }
     }
 
+    /// The key id of each row, where the exact key is this one column.
+    pub fn key_ids(&self, keys: &Cells, rows: usize) -> Vec<i128> {
+        if !self.scheme.has_integer_key {
+            return self.key_hashes(&|_| keys, rows).into_iter().map(|bits| bits as i128).collect();
+        }
+        let reading = &self.readings[self.scheme.exact_key.fields[0]];
+        let mut ids = vec![0; rows];
+        keys.zip(
+            &mut ids,
+            #[inline(always)]
+            |id, cell| *id = integer_id(cell, reading),
+        );
+        ids
+    }
+
     fn key_hashes(&self, columns: Columns<'_>, rows: usize) -> Vec<u128> {
         if !matches!(self.scheme.method, HashMethod::Local { for_keys_too: true, .. }) {
             return self.hash_texts(&self.scheme.exact_key, columns, rows, md5_bits);

@@ -13,7 +13,7 @@ use futures::future::{BoxFuture, join_all, try_join_all};
 use parking_lot::Mutex;
 
 use super::buckets::only_null_is_odd;
-use super::cluster::ClusterReader;
+use super::cluster::{ClusterReader, ClusterUse};
 use super::cuts::CutKey;
 use super::placement::{PartName, Place};
 use super::pushdown::PushdownReader;
@@ -55,6 +55,7 @@ pub struct Shared {
     pub failed_parts: Mutex<Vec<PartName>>,
     /// Set if the scan is to keep a sample of the rows that it reads here.
     pub samples: OnceLock<PerSide<ScanSample>>,
+    pub(super) cluster: ClusterUse,
 }
 
 impl Shared {
@@ -92,6 +93,7 @@ impl OpenSides {
             notes: Mutex::new(placement.notes.clone()),
             failed_parts: Mutex::default(),
             samples: OnceLock::new(),
+            cluster: ClusterUse::default(),
         });
         let mut holding = PinnedSide::holding(&comparison.cx, &comparison.sides);
         holding.gives_way = holding.ends_when_idle;
@@ -122,6 +124,7 @@ impl OpenSides {
         self.sides =
             PinnedSide::pin_both(&comparison.cx, &comparison.sides, self.holding()).await?;
         self.has_let_go = true;
+        self.shared.cluster.forget_snapshots();
         let latest: Vec<_> = self.sides.iter().flat_map(PinnedSide::snapshots).collect();
         self.snapshots.truncate(latest.len());
         self.snapshots.extend(latest);
@@ -236,6 +239,9 @@ impl OpenSides {
 
     /// Gives large tables the connections that are free, where that is a gain.
     pub async fn open_parallel_ranges(&mut self, scheme: &Scheme, range: KeyRange) -> Result<()> {
+        if self.executors_may_take_snapshots() && !self.shared.cluster.has_unreadable_parts() {
+            return Ok(());
+        }
         let fields = &self.shared.comparison.fields;
         let holding = self.holding();
         let open = |side| parallel::open(side, scheme, fields, range, holding);
@@ -243,6 +249,19 @@ impl OpenSides {
         futures::try_join!(source, target)?;
         self.make_reader();
         Ok(())
+    }
+
+    /// Whether a cluster may read those ranges, each as it is by then.
+    fn executors_may_take_snapshots(&self) -> bool {
+        let Comparison { cx, options, fields, .. } = &*self.shared.comparison;
+        cx.resolver.cluster().is_some()
+            && fields.groups.is_empty()
+            && !self.keeps_snapshots
+            && options.get(AUDIT_ROWS).unwrap_or(0) == 0
+    }
+
+    fn has_given_up_a_snapshot(&self) -> bool {
+        self.leases().iter().any(|lease| lease.has_moved())
     }
 
     /// Gives the connections back.
@@ -310,7 +329,8 @@ impl OpenSides {
         self.reader = match cx.resolver.cluster() {
             Some(_) if !cx.is_dry_run() => {
                 let parts = self.placed_parts().map(|(table, place)| (table.clone(), place));
-                Box::new(ClusterReader::new(shared, parts.collect(), readers))
+                let may_take_snapshots = self.executors_may_take_snapshots();
+                Box::new(ClusterReader::new(shared, parts.collect(), readers, may_take_snapshots))
             }
             _ => {
                 let tables: Vec<_> = self.placed_parts().map(|(table, _)| table).collect();
@@ -348,11 +368,11 @@ impl Snapshot for OpenSides {
     }
 
     fn has_moved(&self) -> bool {
-        self.leases().iter().any(|lease| lease.has_moved())
+        self.has_given_up_a_snapshot() || self.shared.cluster.has_taken_snapshots()
     }
 
     fn realign(&self) -> BoxFuture<'_, ()> {
-        let moved = if self.has_moved() { self.leases() } else { Vec::new() };
+        let moved = if self.has_given_up_a_snapshot() { self.leases() } else { Vec::new() };
         let letting_go: Vec<_> = moved.into_iter().map(|lease| lease.let_go()).collect();
         Box::pin(async move {
             join_all(letting_go).await;

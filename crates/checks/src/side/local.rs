@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
+use chrono::{DateTime, Utc};
 use concord_canon::{ColumnType, Value};
 use concord_connectors::Batches;
 use concord_error::{Result, error};
@@ -15,6 +16,7 @@ use concord_sql_compat::{parse_expression, plan_expression};
 use concord_udfs::Cells;
 use datafusion::common::DFSchema;
 use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::find_aggregate_exprs;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
@@ -42,12 +44,12 @@ pub struct Local {
 pub struct LocalExpr {
     pub ty: ColumnType,
     pub(super) inputs: Vec<usize>,
-    schema: SchemaRef,
+    pub(super) schema: SchemaRef,
     /// As SQL, with its columns under their exact names.
-    sql: String,
+    pub(super) sql: String,
     logical: Expr,
     /// With its constants worked out and its types settled.
-    simple: Expr,
+    pub(super) simple: Expr,
     physical: Arc<dyn PhysicalExpr>,
 }
 
@@ -191,23 +193,8 @@ impl Local {
         let offset = self.dataset().map_or(0, |dataset| dataset.sql_offset());
         let compiled = || {
             let schema = Arc::new(all.project(&inputs)?);
-            let typed = Arc::new(DFSchema::try_from(Arc::clone(&schema))?);
-            let context = SimplifyContext::builder()
-                .with_schema(Arc::clone(&typed))
-                .with_query_execution_start_time(Some(cx.run.started_at));
-            let simplifier = ExprSimplifier::new(context.build());
-            let simple = simplifier.simplify(simplifier.coerce(logical.clone(), &typed)?)?;
-            let physical = cx.state.create_physical_expr(simple.clone(), &typed)?;
-            let ty = concord_udfs::column_type(&*physical.return_field(&schema)?);
-            Ok(LocalExpr {
-                ty,
-                inputs: inputs.iter().map(|input| input + offset).collect(),
-                schema,
-                sql: sql.clone(),
-                logical: logical.clone(),
-                simple,
-                physical,
-            })
+            let inputs = inputs.iter().map(|input| input + offset).collect();
+            LocalExpr::new(&cx.state, cx.run.started_at, logical, sql, inputs, schema)
         };
         compiled().map_err(|cause| from_datafusion(cause).within(purpose))
     }
@@ -303,6 +290,26 @@ async fn run(
 }
 
 impl LocalExpr {
+    /// `schema` is that of the `inputs`, and `started_at` the start of the statement.
+    pub(super) fn new(
+        state: &SessionState,
+        started_at: DateTime<Utc>,
+        logical: Expr,
+        sql: String,
+        inputs: Vec<usize>,
+        schema: SchemaRef,
+    ) -> datafusion::error::Result<Self> {
+        let typed = Arc::new(DFSchema::try_from(Arc::clone(&schema))?);
+        let context = SimplifyContext::builder()
+            .with_schema(Arc::clone(&typed))
+            .with_query_execution_start_time(Some(started_at));
+        let simplifier = ExprSimplifier::new(context.build());
+        let simple = simplifier.simplify(simplifier.coerce(logical.clone(), &typed)?)?;
+        let physical = state.create_physical_expr(simple.clone(), &typed)?;
+        let ty = concord_udfs::column_type(&*physical.return_field(&schema)?);
+        Ok(Self { ty, inputs, schema, sql, logical, simple, physical })
+    }
+
     pub(super) fn names(&self) -> Vec<String> {
         self.schema.fields().iter().map(|field| field.name().clone()).collect()
     }

@@ -17,6 +17,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::Side;
 use super::local::{Local, keep_by_last};
 use super::part::{Data, LocalWindow, Origin, Part, WindowFilter};
+use super::projection::Projection;
 use crate::context::Context;
 
 /// How many batches of one read a check has in hand, as they are read, hashed and sorted.
@@ -343,33 +344,19 @@ impl PinnedPart {
             return futures::stream::empty().boxed();
         }
         let part = &self.part;
-        let origins: Vec<_> =
-            request.columns.iter().map(|column| part.columns[*column].1.clone()).collect();
+        let projection = Projection::new(part, local, &request.columns);
         let window = window.and_then(|window| Some((part.stored(window.column)?, window.clone())));
         let key_filter = request.key_filter.and_then(|key_filter| {
             Some(KeyFilter { column: part.stored(key_filter.column)?, ..key_filter })
         });
-        let filters = local.unapplied_filters();
-        let mut stored: Vec<_> = filters.iter().flat_map(|filter| filter.inputs.clone()).collect();
-        for origin in &origins {
-            match origin {
-                Origin::Stored(index) => stored.push(*index),
-                Origin::Computed(computed) => stored.extend(&computed.inputs),
-                Origin::Sql(_) => {}
-            }
-        }
-        stored.sort_unstable();
-        stored.dedup();
         let cx = Arc::clone(&self.cx);
         let connections = self.connections.clone();
         let local = local.clone();
         Box::pin(try_stream! {
-            let mut batches = local.scan(&cx, &connections, &stored, window, key_filter).await?;
-            while let Some(mut batch) = batches.try_next().await? {
-                for filter in &filters {
-                    batch = filter.keep(&batch, &stored)?;
-                }
-                yield arrange(&batch, &stored, &origins)?;
+            let stored = &projection.stored;
+            let mut batches = local.scan(&cx, &connections, stored, window, key_filter).await?;
+            while let Some(batch) = batches.try_next().await? {
+                yield projection.apply(batch)?;
             }
         })
     }
@@ -401,7 +388,11 @@ fn mixed_columns() -> concord_error::Error {
 }
 
 /// The columns `origins`, from a batch of the stored columns at the positions `stored`.
-fn arrange(batch: &RecordBatch, stored: &[usize], origins: &[Origin]) -> Result<RecordBatch> {
+pub(super) fn arrange(
+    batch: &RecordBatch,
+    stored: &[usize],
+    origins: &[Origin],
+) -> Result<RecordBatch> {
     let array = |origin: &Origin| match origin {
         Origin::Stored(index) => {
             Ok(Arc::clone(batch.column(stored.partition_point(|at| at < index))))

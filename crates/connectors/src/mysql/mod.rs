@@ -168,6 +168,15 @@ impl Connection for Session {
         Some("SELECT VERSION()")
     }
 
+    async fn instance(&mut self) -> Result<Option<String>> {
+        // MariaDB has no UUID of its server.
+        let server = if self.is_mariadb { "@@server_id" } else { "@@server_uuid" };
+        let sql = format!(
+            "SELECT CONCAT({server}), @@hostname, CONCAT(@@port), @@datadir, DATABASE(), CURRENT_USER()"
+        );
+        Ok(Some(format!("{:?}", crate::texts(self.query(&sql)).await?)))
+    }
+
     async fn structure(&mut self, table: &TableEntry) -> Result<Structure> {
         let is_mariadb = self.is_mariadb;
         structure::read(self, is_mariadb, table).await

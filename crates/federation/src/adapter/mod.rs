@@ -14,14 +14,14 @@ use std::time::Duration;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use concord_connectors::{Batches, TableEntry, TableInfo};
-use concord_error::Result;
+use concord_error::{Result, error};
 use datafusion::logical_expr::Expr;
 use futures::future::BoxFuture;
 use object_store::ObjectStore;
 
 pub use self::table::OpenTable;
 pub(crate) use self::table::{estimated_rows, provider_of, sample};
-use crate::files::{FileTable, KeyFilter, TextOptions};
+use crate::files::{FileTable, KeyFilter, Share, TextOptions};
 use crate::{Engines, arrow_field};
 
 /// A kind of source that URLs can name.
@@ -67,6 +67,17 @@ pub trait Adapter: Send + Sync {
         table: &'a TableEntry,
         opening: &'a Opening,
     ) -> BoxFuture<'a, Result<Arc<dyn Dataset>>>;
+
+    /// Starts to read what [`Dataset::shares`] gave in another process. Rows that fail `filters`
+    /// may be left out.
+    fn scan_share<'a>(
+        &'a self,
+        table: &'a TableEntry,
+        _share: Share,
+        _filters: Vec<Expr>,
+    ) -> BoxFuture<'a, Result<Batches<'static>>> {
+        Box::pin(async move { Err(error!(Unsupported, "table \"{}\" is not files", table.name)) })
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -136,6 +147,17 @@ pub trait Dataset: Debug + Send + Sync + 'static {
     /// What the source will be asked, for `EXPLAIN`.
     fn explain(&self, _scan: &Scan) -> String {
         self.info().entry.name.clone()
+    }
+
+    /// About `count` shares, which together have the rows of a scan. `None` if other processes
+    /// cannot read it in pieces.
+    fn shares(&self, _scan: &Scan, _count: usize) -> Option<Vec<Share>> {
+        None
+    }
+
+    /// The rows that a Delta table has in some of its data files.
+    fn with_only_files(&self, _paths: Vec<String>) -> Option<Arc<dyn Dataset>> {
+        None
     }
 
     /// A scan of no columns gives batches that hold only their number of rows.

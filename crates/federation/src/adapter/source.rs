@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use concord_connectors::{TableEntry, TableInfo};
-use concord_error::{Error, ErrorKind, Result};
+use concord_connectors::{Batches, TableEntry, TableInfo};
+use concord_error::{Error, ErrorKind, Result, error};
+use datafusion::logical_expr::Expr;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Adapter, OpenTable, Opening, Setup};
+use crate::files::Share;
 use crate::source::timed_out;
 use crate::{Source, SourceDefinition};
 
@@ -58,6 +60,20 @@ impl Source {
         let Some(adapter) = self.adapter().await? else { return Ok(None) };
         let dataset = self.call(adapter.open(table, opening)).await?;
         Ok(Some(OpenTable { source: Arc::clone(self), dataset }))
+    }
+
+    /// Starts to read a share of one of its tables, as [`Adapter::scan_share`] does.
+    pub async fn scan_share(
+        self: &Arc<Self>,
+        table: &TableEntry,
+        share: Share,
+        filters: Vec<Expr>,
+    ) -> Result<Batches<'static>> {
+        let not_files = || error!(Unsupported, "source \"{}\" is not files", self.name());
+        let adapter = self.adapter().await?.ok_or_else(not_files)?;
+        let batches = self.call(adapter.scan_share(table, share, filters)).await?;
+        let source = Arc::clone(self);
+        Ok(batches.map_err(move |error| source.failed(error)).boxed())
     }
 
     /// A table that is asked for by name is about to be opened, so it comes with no columns.

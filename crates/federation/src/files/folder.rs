@@ -6,12 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use concord_connectors::TableEntry;
+use concord_connectors::{Batches, TableEntry};
 use concord_error::{Result, error};
 use concord_files::{Location, SOURCE_OPTIONS};
+use datafusion::logical_expr::Expr;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
+use super::Share;
 use crate::Engines;
 use crate::adapter::{Adapter, Dataset, Driver, Opening, Setup};
 
@@ -34,6 +36,13 @@ fn connect(setup: Setup) -> BoxFuture<'static, Result<Arc<dyn Adapter>>> {
         folder.list_tables().await?;
         Ok(Arc::new(folder) as Arc<dyn Adapter>)
     })
+}
+
+impl Folder {
+    fn find(&self, table: &TableEntry) -> Result<Location> {
+        let location = self.tables.lock().get(&table.name).cloned();
+        location.ok_or_else(|| error!(UndefinedTable, "table \"{}\" is gone", table.name))
+    }
 }
 
 impl Adapter for Folder {
@@ -66,12 +75,25 @@ impl Adapter for Folder {
         opening: &'a Opening,
     ) -> BoxFuture<'a, Result<Arc<dyn Dataset>>> {
         Box::pin(async move {
-            let location = self.tables.lock().get(&table.name).cloned();
-            let location = location
-                .ok_or_else(|| error!(UndefinedTable, "table \"{}\" is gone", table.name))?;
+            let location = self.find(table)?;
             let options = location.options.overlaid(&opening.text);
             super::open_at(&self.engines, &location, table.clone(), options, opening.describes_only)
                 .await
+        })
+    }
+
+    fn scan_share<'a>(
+        &'a self,
+        table: &'a TableEntry,
+        share: Share,
+        filters: Vec<Expr>,
+    ) -> BoxFuture<'a, Result<Batches<'static>>> {
+        Box::pin(async move {
+            // The table may be newer than this process's listing.
+            if self.find(table).is_err() {
+                self.list_tables().await?;
+            }
+            share.scan_at(&self.engines, &self.find(table)?, filters).await
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Files as datasets: those that a path names, and those of a folder that is a source.
 
 mod folder;
+mod share;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use concord_connectors::{Batches, TableEntry, TableInfo};
 use concord_error::{Result, error};
 pub use concord_files::{
     BinaryFormat, Currencies, DigestedTables, EpochUnit, FileTable, Guess, KeyFilter, Leftover,
-    NULL_WORDS, Partner, Quoting, ReadAs, RowMark, Subset, TextOptions, TextShare, is_path, redact,
+    NULL_WORDS, Partner, Quoting, ReadAs, RowMark, Subset, TextOptions, is_path, redact,
 };
 use concord_files::{Found, Location};
 use datafusion::catalog::TableProvider;
@@ -23,6 +24,7 @@ use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
 pub use self::folder::DRIVER;
+pub use self::share::{DeltaShare, Share};
 use crate::adapter::{Dataset, Held, Opening, Scan};
 use crate::{Engines, LocalProvider, Provider};
 
@@ -76,11 +78,7 @@ async fn open_at(
     describes_only: bool,
 ) -> Result<Arc<dyn Dataset>> {
     let Found::Files(mut members) = location.find().await? else {
-        let unknown = || {
-            error!(Unsupported, "\"{}\" is a Delta table, which cannot be read", location.name())
-        };
-        let (read, url) = (engines.delta.ok_or_else(unknown)?, location.url()?);
-        return read(location.object_store(), url.as_str(), location.version, entry).await;
+        return open_delta(engines, location, location.version, entry).await;
     };
     for member in &mut members {
         member.count_against(&engines.memory);
@@ -98,6 +96,20 @@ async fn open_at(
         }
     }
     Ok(Arc::new(files))
+}
+
+/// With no version, the latest.
+async fn open_delta(
+    engines: &Engines,
+    location: &Location,
+    version: Option<u64>,
+    entry: TableEntry,
+) -> Result<Arc<dyn Dataset>> {
+    let read = engines.delta.ok_or_else(|| {
+        error!(Unsupported, "\"{}\" is a Delta table, which cannot be read", location.name())
+    })?;
+    let url = location.url()?;
+    read(location.object_store(), url.as_str(), version, entry).await
 }
 
 /// The same dataset, with its files read in another way.
@@ -128,6 +140,14 @@ impl Files {
         let columns = columns.collect::<Option<Vec<_>>>()?;
         let is_whole = columns.iter().all(|column| self.table.is_partition(*column));
         (is_whole && !columns.is_empty() && !filter.is_volatile()).then_some(columns)
+    }
+
+    /// A test of a file, by its number: whether its partitions may have rows that pass the filters.
+    fn files_passing(&self, filters: &[Expr]) -> impl Fn(usize) -> bool + use<> {
+        let on_partitions = filters.iter().filter(|filter| self.partitions_in(filter).is_some());
+        let passing = |filter| self.passing(filter, &self.table.sql_schema());
+        let tests: Vec<_> = on_partitions.filter_map(passing).collect();
+        move |file| tests.iter().all(|test| test[file])
     }
 
     /// Whether each file passes a filter. `None` leaves the filter, and its errors, to the rows.
@@ -176,17 +196,20 @@ impl Dataset for Files {
         format!("{}{}", self.info.entry.name, chosen.collect::<String>())
     }
 
+    fn shares(&self, scan: &Scan, count: usize) -> Option<Vec<Share>> {
+        if let Some(shares) = self.table.text_shares(&scan.columns, count) {
+            return Some(shares.into_iter().map(|share| Share::Text(share.into())).collect());
+        }
+        let is_wanted = self.files_passing(&scan.filters);
+        let shares = self.table.parquet_shares(&scan.columns, count, is_wanted)?;
+        Some(shares.into_iter().map(Share::Parquet).collect())
+    }
+
     fn scan(self: Arc<Self>, scan: Scan) -> Batches<'static> {
         Box::pin(try_stream! {
-            let mut tests = Vec::<Vec<bool>>::new();
-            for filter in &scan.filters {
-                if self.partitions_in(filter).is_some() {
-                    let schema = self.table.sql_schema();
-                    tests.extend(self.passing(filter, &schema));
-                }
-            }
-            let subset = Subset { key_filter: scan.key_filter, share: None };
-            let mut batches = self.table.scan(scan.columns, subset, |file| tests.iter().all(|test| test[file]));
+            let is_wanted = self.files_passing(&scan.filters);
+            let subset = Subset { key_filter: scan.key_filter, groups: None };
+            let mut batches = self.table.scan(scan.columns, subset, is_wanted);
             while let Some(batch) = batches.try_next().await? {
                 yield batch;
             }

@@ -51,6 +51,12 @@ impl Lease {
         Self::open(source, permits.swap_remove(0), true, Some(&snapshot)).await
     }
 
+    /// For work in a snapshot that no other connection shares.
+    pub async fn on_new_snapshot(source: &Arc<Source>) -> Result<Self> {
+        let mut permits = Pool::reserve(&[&source.pool]).await;
+        Self::open(source, permits.swap_remove(0), true, None).await
+    }
+
     pub(super) async fn open(
         source: &Arc<Source>,
         permit: Permit,

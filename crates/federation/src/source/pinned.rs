@@ -113,6 +113,12 @@ impl Pinned {
         lease.turn().await?.call(|connection| connection.change_mark(&table.entry)).await
     }
 
+    /// Which server, database and login a source's connection has, if its engine tells.
+    pub async fn instance(&self, source: &Source) -> Result<Option<String>> {
+        let Some(lease) = self.get(source) else { return Ok(None) };
+        lease.turn().await?.call(|connection| connection.instance()).await
+    }
+
     pub fn leases(&self) -> impl Iterator<Item = &Arc<SharedLease>> {
         self.0.values()
     }

@@ -19,6 +19,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
+use serde::{Deserialize, Serialize};
 
 use super::pages::CountedPages;
 
@@ -27,6 +28,15 @@ const MAX_BATCH_ROWS: usize = 8192;
 const SAMPLE_ROWS: usize = 8;
 /// The size of a view, and at least that of any number.
 const VALUE_BYTES: usize = 16;
+
+/// How a read gives its columns of text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Text {
+    /// In the types of the file's schema.
+    WrittenOut,
+    /// As views of their pages, which saves a copy.
+    Views,
+}
 
 /// How many rows of the `columns` make a batch, judged by the widest row group.
 pub fn rows_in_a_batch(
@@ -77,15 +87,21 @@ fn size(count: i64) -> usize {
     count.try_into().unwrap_or(0)
 }
 
-/// Metadata under which the Arrow reader gives views for the text and bytes that have a dictionary.
-pub fn with_views(metadata: &ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
+/// Metadata under which the Arrow reader gives views for the text and bytes that have a dictionary,
+/// and for each column of text that `keeps_views`.
+pub fn with_views(
+    metadata: &ArrowReaderMetadata,
+    keeps_views: impl Fn(usize) -> bool,
+) -> Result<ArrowReaderMetadata, ParquetError> {
     let has_dictionary = |leaf: usize| {
         let groups = metadata.metadata().row_groups().iter();
         let chunks = groups.filter_map(|group| group.columns().get(leaf));
         let mut encodings = chunks.flat_map(|chunk| chunk.encodings());
         encodings.any(|used| matches!(used, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY))
     };
-    let mut leaves = (0..).map(has_dictionary);
+    let schema = metadata.parquet_schema();
+    let is_viewed = |leaf| has_dictionary(leaf) || keeps_views(schema.get_column_root_idx(leaf));
+    let mut leaves = (0..schema.num_columns()).map(is_viewed);
     let stored = metadata.schema().fields();
     let viewed: Vec<_> = stored.iter().map(|field| as_views(field, &mut leaves)).collect();
     if viewed[..] == stored[..] {
@@ -95,14 +111,14 @@ pub fn with_views(metadata: &ArrowReaderMetadata) -> Result<ArrowReaderMetadata,
     ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)
 }
 
-/// `leaves` says for each leaf in turn whether it has a dictionary.
+/// `leaves` says for each leaf in turn whether it is to be read as views.
 fn as_views(field: &FieldRef, leaves: &mut impl Iterator<Item = bool>) -> FieldRef {
     let stored = field.data_type();
     let children = child_fields(stored);
-    let has_dictionary = children.is_empty() && leaves.next() == Some(true);
+    let is_viewed = children.is_empty() && leaves.next() == Some(true);
     let viewed = match stored {
-        DataType::Utf8 | DataType::LargeUtf8 if has_dictionary => DataType::Utf8View,
-        DataType::Binary | DataType::LargeBinary if has_dictionary => DataType::BinaryView,
+        DataType::Utf8 | DataType::LargeUtf8 if is_viewed => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary if is_viewed => DataType::BinaryView,
         _ => with_child_fields(
             stored,
             children.iter().map(|child| as_views(child, leaves)).collect(),

@@ -2,36 +2,38 @@
 
 mod batches;
 mod calendars;
+mod chunks;
 mod columns;
 mod decoding;
+mod extents;
+mod page_index;
 mod pages;
 mod pandas;
+mod read;
+mod snappy;
 mod spark;
 
 use std::fmt;
 use std::io::BufReader;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, BooleanBuilder, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, BooleanArray};
 use arrow::datatypes::{DataType, Field};
-use arrow::error::ArrowError;
 use bytes::Bytes;
-use concord_connectors::{Column, split_batch};
+use concord_connectors::Column;
 use concord_error::{Error, Result, error};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowPredicateFn, ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-    RowFilter,
-};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::FileMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
+pub use self::batches::Text;
 pub use self::calendars::Calendars;
 use self::decoding::Decoding;
-use self::pages::CountedPages;
+pub use self::extents::hull;
+use self::page_index::PageIndexes;
 use self::pandas::RangeIndex;
-use crate::Sink;
 use crate::store::{Cursor, Object};
 
 /// One Parquet file. Its footer is not kept, since a table may have thousands of files.
@@ -45,13 +47,17 @@ pub struct Parquet {
     /// A column that only the footer holds. It follows the stored ones.
     range_index: Option<RangeIndex>,
     pub rows: u64,
+    /// The number of its row groups, which are the least that can be read alone.
+    pub groups: usize,
+    extents: Vec<Option<[i64; 2]>>,
+    page_indexes: Arc<PageIndexes>,
 }
 
 /// Some of the rows of Parquet files.
 #[derive(Debug, Clone, Default)]
 pub struct Subset {
-    /// `(n, of)`: only the row groups whose number leaves `n` when it is divided by `of`.
-    pub share: Option<(usize, usize)>,
+    /// Only these row groups.
+    pub groups: Option<Range<usize>>,
     pub key_filter: Option<KeyFilter>,
 }
 
@@ -97,94 +103,26 @@ impl Parquet {
             let ty = concord_udfs::column_type(&field);
             columns.push((Column { name: name.into(), ty, nullable: true, masked: false }, field));
         }
-        Ok(Self { object, columns, decodings, range_index, rows })
+        Ok(Self {
+            object,
+            columns,
+            decodings,
+            range_index,
+            rows,
+            groups: stored.metadata().num_row_groups(),
+            extents: extents::from_footer(&stored),
+            page_indexes: Arc::default(),
+        })
     }
 
-    pub fn read(&self, projection: &[usize], subset: &Subset, sink: Sink<'_>) -> Result<()> {
-        let metadata = columns::for_reading(&footer(&self.object)?).map_err(corrupt)?;
-        let mut first_row = 0;
-        let mut rows_by_group = Vec::new();
-        for group in metadata.metadata().row_groups() {
-            rows_by_group.push(first_row..first_row + group.num_rows());
-            first_row += group.num_rows();
-        }
-        let (share, shares) = subset.share.unwrap_or((0, 1));
-        let groups: Vec<_> = (share..rows_by_group.len()).step_by(shares).collect();
-        let declared: usize =
-            groups.iter().map(|group| rows_by_group[*group].clone().count()).sum();
-        let mut row_numbers = groups.iter().flat_map(|group| rows_by_group[*group].clone());
-
-        let is_stored = |column: &usize| *column < self.decodings.len();
-        // The rows that a filter passes would lose their numbers, which give the index.
-        let key_filter = subset
-            .key_filter
-            .as_ref()
-            .filter(|key_filter| is_stored(&key_filter.column) && projection.iter().all(is_stored));
-        let mut stored: Vec<_> = projection.iter().copied().filter(is_stored).collect();
-        stored.sort_unstable();
-        stored.dedup();
-
-        let cursor = self.object.stream(metadata.parquet_schema().num_columns());
-        let failed = |cause: &dyn fmt::Display| cursor.failure_or(corrupt(cause));
-        let pages = CountedPages::new(&cursor, key_filter.is_some());
-        let builder =
-            self.builder(&metadata, &pages, &stored, key_filter).map_err(|cause| failed(&cause))?;
-        let reader = builder.with_row_groups(groups.clone()).build();
-        let decode = |(column, raw): (&usize, &ArrayRef)| {
-            let raw = batches::written_out(raw, metadata.schema().field(*column).data_type());
-            self.decodings[*column].apply(&raw.map_err(corrupt)?)
-        };
-        let mut rows = 0;
-        for batch in reader.map_err(|cause| failed(&cause))? {
-            pages.end_batch();
-            for piece in split_batch(batch.map_err(|cause| failed(&cause))?) {
-                let (_, raw, count) = piece?.into_parts();
-                let mut arrays = stored.iter().zip(&raw).map(decode).collect::<Result<Vec<_>>>()?;
-                if let Some(index) = &self.range_index {
-                    let values = row_numbers.by_ref().take(count).map(|row| index.at(row));
-                    arrays.push(Arc::new(Int64Array::from_iter_values(values)));
-                }
-                rows += count;
-                let array = |column: &usize| &arrays[stored.partition_point(|at| at < column)];
-                sink(projection.iter().map(array).cloned().collect(), count)?;
-            }
-        }
-        if rows != declared && key_filter.is_none() {
-            return Err(corrupt(format!("it holds {rows} rows, and its footer says {declared}")));
-        }
-        Ok(())
+    /// Whether it is this very file, and was not unpacked from it.
+    pub fn is_in(&self, object: &Object) -> bool {
+        self.object.identity() == object.identity()
     }
 
-    /// `columns` must be in the file's order.
-    fn builder(
-        &self,
-        metadata: &ArrowReaderMetadata,
-        pages: &CountedPages,
-        columns: &[usize],
-        key_filter: Option<&KeyFilter>,
-    ) -> Result<ParquetRecordBatchReaderBuilder<CountedPages>, ParquetError> {
-        let schema = metadata.parquet_schema();
-        let projection = ProjectionMask::roots(schema, columns.iter().copied());
-        let viewed = batches::with_views(metadata)?;
-        let batch_rows = batches::rows_in_a_batch(&viewed, &projection, pages)?;
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(pages.clone(), viewed)
-            .with_batch_size(batch_rows)
-            .with_projection(projection);
-        let Some(KeyFilter { column, test }) = key_filter.cloned() else { return Ok(builder) };
-        let decoding = self.decodings[column].clone();
-        let stored = metadata.schema().field(column).data_type().clone();
-        let passes = move |batch: RecordBatch| -> Result<BooleanArray, ArrowError> {
-            let external = |error: Error| ArrowError::ExternalError(error.into());
-            let mut passed = BooleanBuilder::with_capacity(batch.num_rows());
-            for piece in split_batch(batch) {
-                let keys = batches::written_out(piece.map_err(external)?.column(0), &stored)?;
-                let tested = decoding.apply(&keys).and_then(|keys| test(&keys));
-                passed.append_array(&tested.map_err(external)?);
-            }
-            Ok(passed.finish())
-        };
-        let predicate = ArrowPredicateFn::new(ProjectionMask::roots(schema, [column]), passes);
-        Ok(builder.with_row_filter(RowFilter::new(vec![Box::new(predicate)])))
+    /// The least and the greatest value of a column of integers, if the footer gives them.
+    pub fn extent(&self, column: usize) -> Option<[i64; 2]> {
+        *self.extents.get(column)?
     }
 }
 

@@ -10,9 +10,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use concord_memory::Reservation;
+use parking_lot::Mutex;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::snappy::varint;
 use crate::store::Cursor;
 
 /// The pages of an ordinary file fit in this, and are not counted.
@@ -25,6 +27,16 @@ const NEXT_I32_FIELD: u8 = 0x15;
 pub struct CountedPages {
     cursor: Cursor,
     count: Arc<Count>,
+    last_page: Arc<Mutex<LastPage>>,
+}
+
+/// What has been seen of the page that was read last.
+#[derive(Clone, Copy, Default)]
+pub struct LastPage {
+    /// Where its bytes start in the file, after its header.
+    pub start: u64,
+    /// As its header declares them.
+    pub unpacked_bytes: Option<usize>,
 }
 
 struct Count {
@@ -47,7 +59,16 @@ impl CountedPages {
     pub fn new(cursor: &Cursor, skips_pages: bool) -> Self {
         let reservation = cursor.memory().reserve("the pages of a Parquet file");
         let count = Count { reservation, batch_bytes: AtomicUsize::new(0), skips_pages };
-        Self { cursor: cursor.clone(), count: Arc::new(count) }
+        Self { cursor: cursor.clone(), count: Arc::new(count), last_page: Arc::default() }
+    }
+
+    /// A clone whose [`Self::last_page`] is its reader's alone.
+    pub fn for_one_chunk(&self) -> Self {
+        Self { last_page: Arc::default(), ..self.clone() }
+    }
+
+    pub fn last_page(&self) -> LastPage {
+        *self.last_page.lock()
     }
 
     /// Starts the count of the next batch.
@@ -80,6 +101,7 @@ impl ChunkReader for CountedPages {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        self.last_page.lock().start = start;
         self.cursor.get_bytes(start, length)
     }
 }
@@ -87,8 +109,10 @@ impl ChunkReader for CountedPages {
 impl Read for Header {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if let Some(pages) = self.pages.take() {
+            let declared = unpacked_bytes(self.input.fill_buf()?);
+            pages.last_page.lock().unpacked_bytes = declared;
             // A header that cannot be understood is the Arrow reader's to refuse.
-            pages.add(unpacked_bytes(self.input.fill_buf()?).unwrap_or(0))?;
+            pages.add(declared.unwrap_or(0))?;
         }
         self.input.read(buffer)
     }
@@ -97,9 +121,7 @@ impl Read for Header {
 /// The second field of a page header, which follows the page's type.
 fn unpacked_bytes(header: &[u8]) -> Option<usize> {
     let [NEXT_I32_FIELD, _, NEXT_I32_FIELD, number @ ..] = header else { return None };
-    // A zigzag varint: seven bits to a byte, the lowest first, and the lowest of all is the sign.
-    let last = number.iter().take(5).position(|byte| byte & 0x80 == 0)?;
-    let zigzag =
-        number[..=last].iter().rfold(0, |high, byte| (high << 7) | usize::from(byte & 0x7f));
+    // The lowest bit is the sign.
+    let (zigzag, _) = varint(number)?;
     (zigzag & 1 == 0).then_some(zigzag >> 1)
 }

@@ -4,6 +4,7 @@ mod columns;
 mod headers;
 mod offsets;
 mod partitions;
+mod row_groups;
 mod share;
 mod survey;
 
@@ -20,10 +21,12 @@ use tokio::sync::mpsc;
 use self::columns::{Slot, Union};
 pub use self::offsets::DigestedTables;
 use self::offsets::Mode;
+pub use self::row_groups::ParquetShare;
 pub use self::share::TextShare;
 pub use self::survey::Guess;
 use self::survey::Survey;
 use crate::format::{self, Content};
+use crate::parquet::Text;
 use crate::spelling::{Currencies, ReadAs, Spelling};
 use crate::store::Object;
 use crate::text::{Cell, Reach, Sort, Stretch, TextFile};
@@ -188,19 +191,6 @@ impl FileTable {
         Some(concord_canon::md5_hex(format!("{versions:?} {:?}", self.files.options)))
     }
 
-    /// Stands for the files as they are now, if all are Parquet and store these columns themselves.
-    /// Only then can the rows be read in shares.
-    pub fn parquet_identity(&self, columns: &[usize]) -> Option<String> {
-        let identity = |part: &Part| {
-            let is_stored =
-                |column: &usize| matches!(part.slots.get(*column), Some(Slot::Stored(_)));
-            let is_plain = matches!(part.content, Content::Parquet(_));
-            (is_plain && columns.iter().all(is_stored)).then(|| part.member.object.identity())
-        };
-        let all = self.files.parts.iter().map(identity).collect::<Option<Vec<_>>>()?;
-        Some(concord_canon::md5_hex(all.join("/")))
-    }
-
     /// The columns at these positions, from the files that `is_wanted` by their number. Past the last
     /// column they start again, spelled for the types of [`Self::sql_schema`].
     pub fn scan(
@@ -222,9 +212,7 @@ impl FileTable {
         let (table, columns) = (Arc::new(self.clone()), Arc::new(columns));
         let start = move |(index, stretch): (usize, Stretch)| {
             let (table, columns) = (Arc::clone(&table), Arc::clone(&columns));
-            // Files of one row group each are dealt out in turn.
-            let share = subset.share.map(|(own, of)| ((own + index) % of, of));
-            let subset = Subset { share, ..subset.clone() };
+            let subset = subset.clone();
             let in_flight = match stretch {
                 Stretch::WholeFile => BATCHES_IN_FLIGHT,
                 _ => SEGMENT_BATCHES_IN_FLIGHT,
@@ -327,7 +315,9 @@ impl FileTable {
                     }
                 });
                 let columns: Vec<_> = stored.iter().map(|(index, _)| *index).collect();
-                file.read(&columns, &Subset { key_filter, ..subset }, &mut complete)
+                let text =
+                    if repeated.is_empty() { self.text_for(positions) } else { Text::WrittenOut };
+                file.read(&columns, &Subset { key_filter, ..subset }, text, &mut complete)
             }
         }
     }

@@ -107,8 +107,8 @@ impl FileTable {
 
     /// `None` if the column's spelling is in doubt. A column that a folder gives too has no place,
     /// since each of its values must be held to the folder's.
-    pub(super) fn place(&self, part: &Part, column: usize) -> Option<Placed> {
-        let (_, spelling) = self.spelling(part, column).ok()?;
+    pub(super) fn place(&self, part: &Part, position: usize) -> Option<Placed> {
+        let (column, spelling) = self.spelling(part, position).ok()?;
         let name = fold(&self.columns()[column].name);
         let is_partition = part.member.partitions.iter().any(|(folder, _)| fold(folder) == name);
         Some(match part.slots[column] {

@@ -4,12 +4,12 @@
 //! its own bytes.
 
 use concord_connectors::Batches;
-use concord_error::error;
-use futures::{StreamExt, stream};
+use concord_error::{Result, error};
 use serde::{Deserialize, Serialize};
 
 use super::{BATCHES_IN_FLIGHT, FileTable, in_batches};
 use crate::Member;
+use crate::store::Object;
 use crate::text::{Grammar, Projection, Segment, Stretch};
 
 /// Some columns of a run of whole rows in one file.
@@ -63,20 +63,23 @@ impl TextShare {
     }
 
     /// Its rows, as a scan of the table gives them. `members` are the table's files as this machine
-    /// finds them, and none of them is opened but the share's.
-    pub fn scan(self, members: &[Member]) -> Batches<'static> {
-        let object = members.get(self.file).map(|member| member.object.clone());
-        let Some(object) = object.filter(|object| object.identity() == self.identity) else {
-            let other = error!(DataChanged, "the files are not those that the share was made of");
-            return stream::iter([Err(other)]).boxed();
-        };
+    /// finds them, and it is an error if the share's is not among them.
+    pub fn scan(self, members: &[Member]) -> Result<Batches<'static>> {
+        let object = find_file(members, self.file, &self.identity)?;
         let Self { rows, grammar, projection, .. } = self;
-        in_batches(object.clone(), BATCHES_IN_FLIGHT, move |sink| {
+        Ok(in_batches(object.clone(), BATCHES_IN_FLIGHT, move |sink| {
             projection.run(
                 None,
                 |visit| grammar.read(&object, &Stretch::Segment(rows), visit),
                 sink,
             )
-        })
+        }))
     }
+}
+
+/// The file that a share was made of, by its number and by what stood for it then.
+pub(super) fn find_file(members: &[Member], file: usize, identity: &str) -> Result<Object> {
+    let object = members.get(file).map(|member| &member.object);
+    let same = object.filter(|object| object.identity() == identity).cloned();
+    same.ok_or_else(|| error!(DataChanged, "the files are not those that the coordinator sees"))
 }

@@ -1,18 +1,17 @@
-//! What the coordinator sends to the executors, and what comes back.
+//! What the coordinator sends to the executors.
 
-use concord_canon::{Role, SOURCE, TARGET};
-use concord_error::{Error, Result, error};
+use concord_canon::Role;
 use concord_federation::Statement;
+use concord_federation::files::Share;
 use serde::{Deserialize, Serialize};
 
 use crate::read::hasher::RowHasher;
 use crate::read::pushdown::reply::RowReply;
-use crate::read::{BucketId, NO_RANGE, RowDigest, Total, Totals};
+use crate::read::{NO_RANGE, RowDigest};
+use crate::side::SentProjection;
 
 /// Two builds need not hash alike.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// It keeps a message well within what the cluster takes.
-const TOTALS_IN_A_MESSAGE: usize = 16_384;
 
 /// A share of one pass over one part. It is safe to repeat.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -24,10 +23,37 @@ pub struct Task {
     pub hasher: RowHasher,
     /// Set where the source hashes.
     pub reply: Option<RowReply>,
-    /// In a drill, the buckets that are wanted.
-    pub buckets: Option<BucketSet>,
-    /// How many joins the digests of a drill are dealt out to.
+    pub output: Output,
+    /// Its digests are dealt out under this many numbers. All that have one number meet in one join.
     pub joins: u32,
+}
+
+/// What a task sends.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Output {
+    Totals,
+    /// Of the rows in these buckets, or in all.
+    Digests(Option<BucketSet>),
+}
+
+impl Task {
+    pub fn sends_digests(&self) -> bool {
+        matches!(self.output, Output::Digests(_))
+    }
+
+    /// The number under which a digest is sent. The rows of one key id always have the same.
+    #[inline]
+    pub fn join_for(&self, digest: &RowDigest) -> u32 {
+        // A scan keeps buckets whole, so that a join can pass over those that are equal. Its rows
+        // are all hashed by Concord, whereas two engines may put one key in different buckets.
+        let id = match self.output {
+            Output::Digests(None) => digest.bucket as u64,
+            _ => digest.key_id as u64,
+        };
+        // Both often step by a constant, so they are mixed first.
+        let mixed = id.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
+        ((mixed * u64::from(self.joins)) >> 32) as u32
+    }
 }
 
 /// Some buckets, as a bit for each from [`NO_RANGE`] on. Every task of a drill carries them, so a
@@ -61,83 +87,23 @@ impl FromIterator<i32> for BucketSet {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Input {
-    Query {
-        source: String,
-        /// The token of the snapshot that the coordinator holds.
-        snapshot: String,
-        statement: Statement,
-    },
-    Parquet {
-        files: Files,
-        /// What the files must be found to be.
-        identity: String,
-        columns: Vec<usize>,
-        share: (usize, usize),
-    },
+    Query { source: String, snapshot: TaskSnapshot, statement: Statement },
+    Files { files: Files, share: Share, projection: SentProjection },
+}
+
+/// The snapshot on which a task runs its query.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum TaskSnapshot {
+    /// The one that the coordinator holds, by its token.
+    Shared(String),
+    /// One for this task alone, on the server, database and login that have this digest.
+    New { server: String },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Files {
     Path(String),
     Table { source: String, schema: String, name: String },
-}
-
-#[derive(Debug)]
-pub enum Message {
-    Digests(Role, Vec<RowDigest>),
-    Report(Report),
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Report {
-    /// In a scan, of all the rows. In a drill, of those that a join has matched.
-    Totals(Role, Vec<(BucketId, Total)>),
-    /// The last message of a task, with the number of rows that it found.
-    Done {
-        task: usize,
-        rows: u64,
-    },
-    Failed {
-        role: Option<Role>,
-        error: Error,
-    },
-}
-
-const REPORT: u8 = b'r';
-
-impl Message {
-    pub fn from_totals(role: Role, totals: &Totals) -> Vec<Self> {
-        let all: Vec<_> = totals.iter().collect();
-        let message = |some: &[_]| Self::Report(Report::Totals(role, some.to_vec()));
-        all.chunks(TOTALS_IN_A_MESSAGE).map(message).collect()
-    }
-
-    /// The last byte says what it is.
-    pub fn encode(&self) -> Vec<u8> {
-        let (mut bytes, tag) = match self {
-            Self::Digests(role, digests) => (RowDigest::pack(digests), *role as u8),
-            // If it cannot be written, it will not be read, and that is an error.
-            Self::Report(report) => (serde_json::to_vec(report).unwrap_or_default(), REPORT),
-        };
-        bytes.push(tag);
-        bytes
-    }
-
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let message = match bytes.split_last() {
-            Some((&REPORT, json)) => serde_json::from_slice(json).ok().map(Self::Report),
-            Some((tag @ (0 | 1), packed)) => {
-                let role = if *tag == SOURCE as u8 { SOURCE } else { TARGET };
-                RowDigest::unpack(packed).map(|all| Self::Digests(role, all.collect()))
-            }
-            _ => None,
-        };
-        message.ok_or_else(other_version)
-    }
-}
-
-pub fn other_version() -> Error {
-    error!(Unsupported, "an executor does not run the same version of Concord as its coordinator")
 }
 
 #[cfg(test)]

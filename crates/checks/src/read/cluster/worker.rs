@@ -1,30 +1,38 @@
-//! What an executor does: read and hash a share of a part, and join the digests of a share of the keys.
+//! What an executor does: it reads and hashes a share of a part, or joins the digests of some buckets.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
-use concord_canon::{PerSide, Role, SOURCE, TARGET};
+use concord_canon::{Role, md5_hex};
 use concord_connectors::{Batches, TableEntry};
 use concord_error::{Error, Result, error};
-use concord_federation::adapter::Opening;
 use concord_federation::cluster::{Messages, Worker};
-use concord_federation::files::{self, Subset};
-use concord_federation::{Lease, Source, Sources};
+use concord_federation::{Lease, Source, Sources, Statement};
+use datafusion::execution::SessionState;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use super::task::{Files, Input, Message, Report, Task, VERSION, other_version};
+use super::join::join;
+use super::message::{DIGESTS_IN_A_MESSAGE, Message, Report, other_version};
+use super::task::{Files, Input, Output, Task, TaskSnapshot, VERSION};
 use crate::read::pushdown::reply;
-use crate::read::{RowDigest, Totals, next_equal_rows};
-use crate::side::cells_of;
-use crate::sort::Sorter;
+use crate::read::{RowDigest, Totals};
+use crate::side::{Projection, cells_of};
 
-const DIGESTS_IN_A_MESSAGE: usize = 16_384;
+/// How many digests a task gathers for all its joins together, since each message has its cost.
+const MAX_GATHERED_DIGESTS: usize = 1 << 17;
 
 /// Runs the tasks of content checks on the sources that this process knows.
 #[derive(Debug, Clone)]
-pub struct CheckWorker(pub Arc<Sources>);
+pub struct CheckWorker {
+    pub sources: Arc<Sources>,
+    /// On which the filters and mappings of files are planned.
+    pub state: Arc<SessionState>,
+}
+
+/// The rows of a task, and for files what is yet to be made of them.
+type Opened = (Batches<'static>, Option<Arc<Projection>>);
 
 impl Worker for CheckWorker {
     fn read(&self, task: &[u8]) -> BoxStream<'static, (u32, Vec<u8>)> {
@@ -41,67 +49,9 @@ impl Worker for CheckWorker {
         messages.map(encode).boxed()
     }
 
-    /// Passes on the digests of the keys that differ, and only the totals of the rest.
-    fn join(&self, mut messages: Messages) -> Messages {
-        let mut sorters = [(); 2].map(|()| Sorter::new(&self.0.engines.memory));
-        Box::pin(try_stream! {
-            while let Some(bytes) = messages.try_next().await? {
-                let Ok(Message::Digests(role, digests)) = Message::decode(&bytes) else {
-                    yield bytes;
-                    continue;
-                };
-                digests.into_iter().try_for_each(|digest| sorters[role].push(digest))?;
-            }
-            let [source, target] = sorters.map(Sorter::finish);
-            let mut sides = [source?, target?];
-            let mut matched = PerSide::<Totals>::default();
-            let mut to_send = PerSide::<Vec<RowDigest>>::default();
-            while sides.iter().any(|side| side.peek().is_some()) {
-                let start_of_key = to_send.each_ref().map(Vec::len);
-                let mut key = None;
-                let mut differs = false;
-                while let Some((first, copies)) =
-                    next_equal_rows(&mut sides, key, |role, digest| to_send[role].push(*digest))?
-                {
-                    tokio::task::consume_budget().await;
-                    key = Some(first.key());
-                    // A key with very many rows is passed on whole: the coordinator joins them again.
-                    let is_large = to_send[SOURCE].len() + to_send[TARGET].len() > 4 * DIGESTS_IN_A_MESSAGE;
-                    differs |= is_large || copies[SOURCE] != copies[TARGET];
-                    if differs {
-                        for message in take_messages(&mut to_send, DIGESTS_IN_A_MESSAGE) {
-                            yield message;
-                        }
-                    }
-                }
-                for role in Role::BOTH.into_iter().filter(|_| !differs) {
-                    matched[role].extend(to_send[role].drain(start_of_key[role]..).map(|row| row.total()));
-                }
-            }
-            for message in take_messages(&mut to_send, 1) {
-                yield message;
-            }
-            for role in Role::BOTH {
-                for message in Message::from_totals(role, &matched[role]) {
-                    yield message.encode();
-                }
-            }
-        })
+    fn join(&self, messages: Messages) -> Messages {
+        join(messages, self.sources.engines.memory.clone())
     }
-}
-
-/// Empties into messages each side that has at least this many digests waiting.
-fn take_messages(waiting: &mut PerSide<Vec<RowDigest>>, at_least: usize) -> Vec<Vec<u8>> {
-    let mut messages = Vec::new();
-    for role in Role::BOTH {
-        if waiting[role].len() >= at_least {
-            let message = |some: &[RowDigest]| Message::Digests(role, some.to_vec()).encode();
-            messages.extend(
-                std::mem::take(&mut waiting[role]).chunks(DIGESTS_IN_A_MESSAGE).map(message),
-            );
-        }
-    }
-    messages
 }
 
 fn failed(role: Option<Role>, error: Error) -> Message {
@@ -112,35 +62,49 @@ impl CheckWorker {
     /// The messages of a task, each with the number of the join that it goes to.
     fn run(self, task: Arc<Task>) -> BoxStream<'static, Result<(u32, Message)>> {
         Box::pin(try_stream! {
-            let wanted = &task.buckets;
-            let mut batches = self.open(&task).await?;
+            let opened = self.open(&task.input).await;
+            if let Err(error) = &opened
+                && !matches!(task.input, Input::Query { snapshot: TaskSnapshot::Shared(_), .. })
+            {
+                let reason = error.message.clone();
+                yield (0, Message::Report(Report::Unreadable { task: task.number, reason }));
+                return;
+            }
+            let (mut batches, projection) = opened?;
             let mut totals = Totals::default();
+            let mut gathered = vec![Vec::new(); task.joins.max(1) as usize];
+            let full = (MAX_GATHERED_DIGESTS / gathered.len()).min(DIGESTS_IN_A_MESSAGE);
             let mut rows = 0;
             while let Some(batch) = batches.try_next().await? {
-                if task.reply.is_some() && wanted.is_none() {
+                if task.reply.is_some() && matches!(task.output, Output::Totals) {
                     let found = reply::totals(&cells_of(&batch)?, batch.num_rows())?;
                     totals.extend(found.ok_or_else(reply::failed_to_hash)?);
                     continue;
                 }
-                let digests = digests_of(Arc::clone(&task), batch).await?;
-                let Some(wanted) = wanted else {
+                let digests = digests_of(Arc::clone(&task), projection.clone(), batch).await?;
+                let Output::Digests(wanted) = &task.output else {
                     totals.extend(digests.iter().map(RowDigest::total));
                     continue;
                 };
-                let mut dealt = vec![Vec::new(); task.joins.max(1) as usize];
-                for digest in digests.into_iter().filter(|digest| wanted.contains(digest.bucket)) {
-                    // Integer keys often step by a constant, so they are mixed first.
-                    let mixed = (digest.key_id as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
-                    let join = mixed as usize % dealt.len();
-                    dealt[join].push(digest);
+                for digest in digests {
+                    if wanted.as_ref().is_some_and(|wanted| !wanted.contains(digest.bucket)) {
+                        continue;
+                    }
                     rows += 1;
-                }
-                for (join, digests) in (0..).zip(dealt).filter(|(_, digests)| !digests.is_empty()) {
-                    yield (join, Message::Digests(task.role, digests));
+                    let join = task.join_for(&digest);
+                    let waiting = &mut gathered[join as usize];
+                    waiting.push(digest);
+                    if waiting.len() >= full {
+                        let digests = std::mem::replace(waiting, Vec::with_capacity(full));
+                        yield (join, Message::Digests(task.role, digests));
+                    }
                 }
             }
+            for (join, digests) in (0..).zip(gathered).filter(|(_, digests)| !digests.is_empty()) {
+                yield (join, Message::Digests(task.role, digests));
+            }
             rows += totals.iter().map(|(_, total)| total.rows).sum::<u64>();
-            for message in Message::from_totals(task.role, &totals) {
+            for message in Message::from_totals(task.role, totals.iter()) {
                 yield (0, message);
             }
             yield (0, Message::Report(Report::Done { task: task.number, rows }));
@@ -148,52 +112,72 @@ impl CheckWorker {
     }
 
     fn source(&self, name: &str) -> Result<Arc<Source>> {
-        self.0.get(name).ok_or_else(|| {
+        self.sources.get(name).ok_or_else(|| {
             error!(UndefinedObject, "source \"{name}\" does not exist")
                 .with_hint("Create it in the --init script of every executor.")
         })
     }
 
-    async fn open(&self, task: &Task) -> Result<Batches<'static>> {
-        match task.input.clone() {
+    async fn open(&self, input: &Input) -> Result<Opened> {
+        match input.clone() {
             Input::Query { source, snapshot, statement } => {
                 let source = self.source(&source)?;
-                let mut lease = Lease::join(&source, &snapshot).await?;
-                Ok(Box::pin(try_stream! {
-                    let mut batches = lease.run(&statement);
-                    while let Some(batch) = batches.try_next().await? {
-                        yield batch;
-                    }
-                    drop(batches);
-                    // The coordinator gives the permit to someone else when the job ends.
-                    lease.close().await;
-                }))
+                let lease = match snapshot {
+                    TaskSnapshot::Shared(token) => Lease::join(&source, &token).await?,
+                    TaskSnapshot::New { server } => on_server(&source, &server).await?,
+                };
+                Ok((query(lease, statement), None))
             }
-            Input::Parquet { files, identity, columns, share } => {
-                let dataset = match files {
+            Input::Files { files, share, projection } => {
+                let projection = projection.compile(&self.state)?;
+                let filters = projection.filters();
+                let batches = match files {
                     Files::Path(path) => {
-                        Some(files::open(&self.0.engines, &path, &Opening::default(), true).await?)
+                        share.scan_path(&self.sources.engines, &path, filters).await?
                     }
                     Files::Table { source, schema, name } => {
                         let entry = TableEntry { schema, name, is_view: false };
-                        let open = self.source(&source)?.open(&entry, &Opening::default()).await?;
-                        open.map(|open| open.dataset)
+                        self.source(&source)?.scan_share(&entry, share, filters).await?
                     }
                 };
-                let table = dataset.as_ref().and_then(|dataset| dataset.files());
-                let table =
-                    table.filter(|table| table.parquet_identity(&columns) == Some(identity));
-                let table = table.ok_or_else(|| {
-                    error!(DataChanged, "the files are not those that the coordinator sees")
-                })?;
-                Ok(table.scan(columns, Subset { share: Some(share), key_filter: None }, |_| true))
+                Ok((batches, Some(Arc::new(projection))))
             }
         }
     }
 }
 
-async fn digests_of(task: Arc<Task>, batch: RecordBatch) -> Result<Vec<RowDigest>> {
+/// A new snapshot, if the source is the server that the coordinator reads.
+async fn on_server(source: &Arc<Source>, server: &str) -> Result<Lease> {
+    let mut lease = Lease::on_new_snapshot(source).await?;
+    let found = lease.call(|connection| connection.instance()).await?;
+    if found.map(md5_hex).as_deref() == Some(server) {
+        return Ok(lease);
+    }
+    lease.close().await;
+    Err(error!(DataChanged, "source \"{}\" is another server, database or login", source.name()))
+}
+
+fn query(mut lease: Lease, statement: Statement) -> Batches<'static> {
+    Box::pin(try_stream! {
+        let mut batches = lease.run(&statement);
+        while let Some(batch) = batches.try_next().await? {
+            yield batch;
+        }
+        drop(batches);
+        // The coordinator gives the permit to someone else when the job ends.
+        lease.close().await;
+    })
+}
+
+async fn digests_of(
+    task: Arc<Task>,
+    projection: Option<Arc<Projection>>,
+    mut batch: RecordBatch,
+) -> Result<Vec<RowDigest>> {
     let work = move || {
+        if let Some(projection) = projection {
+            batch = projection.apply(batch)?;
+        }
         let (columns, rows) = (cells_of(&batch)?, batch.num_rows());
         if let Some(reply) = task.reply {
             return reply.digests(&columns, rows);

@@ -14,9 +14,9 @@ use crate::sort::{Spill, spill_failure};
 
 /// These limits are for a side, and its parts share them.
 const MEMORY_BYTES: usize = 1 << 20;
-const MAX_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 4 << 30;
 /// As many as [`MAX_BYTES`] can hold.
-const MAX_ROWS: u64 = 50_000_000;
+const MAX_ROWS: u64 = 200_000_000;
 /// Each part's cache is an open file.
 const MAX_PARTS: usize = 64;
 

@@ -164,7 +164,7 @@ impl StreamingReader {
                     self.shared.count_values_read(digests.len() as u64);
                 }
                 cache.take_if(|cache| !cache.add(&digests));
-                yield (role, digests.iter().map(RowDigest::total).collect());
+                yield (role, RowDigest::totals(&digests));
             }
             *self.cache.lock() = cache.map(|cache| (selection, cache));
         })
@@ -182,8 +182,10 @@ impl StreamingReader {
         let is_wanted = pass.selection.quick_test();
         let test = move |keys: &ArrayRef| {
             let cells = Cells::new(keys)?;
-            let digests = hasher.hash_keys(&|_| &cells, keys.len());
-            Ok(BooleanBuffer::collect_bool(digests.len(), |row| is_wanted(&digests[row])).into())
+            let ids = hasher.key_ids(&cells, keys.len());
+            let passes =
+                |row: usize| is_wanted(&RowDigest { key_id: ids[row], ..RowDigest::default() });
+            Ok(BooleanBuffer::collect_bool(ids.len(), passes).into())
         };
         Some(KeyFilter { column: pass.fields[key].columns[pass.role], test: Arc::new(test) })
     }
