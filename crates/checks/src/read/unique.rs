@@ -3,7 +3,7 @@
 
 use std::io::{self, Read, Write};
 
-use concord_canon::{Fingerprint, Role, SOURCE, TARGET};
+use concord_canon::{Fingerprint, Form, Role, SOURCE, TARGET};
 use concord_error::Result;
 use concord_federation::Disclosure;
 use futures::TryStreamExt;
@@ -52,6 +52,13 @@ async fn on_one_side(
         let groups = Groups::new(&comparison.fields, comparison.cx.memory());
         let (figures, _) = sql.ask(table, &groups, statistics).await?;
         return Ok((1..statistics.len()).map(|at| figures.total(at) == figures.total(0)).collect());
+    }
+    if let ([table], [key]) = (&side.parts[..], keys)
+        && let [field] = key[..]
+        && comparison.fields[field].rule.form() == Form::Number
+        && table.is_logged_as_unique(comparison.fields[field].columns[table.part.role])
+    {
+        return Ok(vec![true]);
     }
     from_values(comparison, side, keys).await
 }

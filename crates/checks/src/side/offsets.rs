@@ -51,6 +51,11 @@ impl PinnedPart {
         files.rows().zip(files.logged_extent(column))
     }
 
+    /// Whether such a column is known to have no integer twice.
+    pub fn is_logged_as_unique(&self, column: usize) -> bool {
+        self.whole_column(column).is_some_and(|(files, column)| files.is_logged_as_rising(column))
+    }
+
     /// Such a column and the marks of all the rows, if they can be had without reading.
     pub fn logged_rows(&self, column: usize) -> Option<Batches<'static>> {
         let (files, column) = self.whole_column(column)?;

@@ -135,6 +135,14 @@ impl FileTable {
         extents.reduce(|[a, b], [c, d]| [a.min(c), b.max(d)])
     }
 
+    /// Whether the first pass found such a column to rise from row to row, and so to be unique.
+    pub fn is_logged_as_rising(&self, column: usize) -> bool {
+        self.logs(column).is_some_and(|logs| {
+            logs.iter().all(|(_, log)| log.is_rising)
+                && logs.is_sorted_by(|(_, a), (_, b)| a.extent[1] < b.extent[0])
+        })
+    }
+
     /// What a scan of such a column and of the marks would give, but as integers and with no
     /// reading of the files.
     pub fn scan_log(&self, column: usize) -> Option<Batches<'static>> {

@@ -7,13 +7,17 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::{xxh3_64_with_secret, xxh3_64_with_seed};
 
 use super::block::{Block, Span};
 use super::row::Row;
 
 /// Nobody who writes a file can know it, and so choose two rows that collide.
 static SEED: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
+
+/// Stands in for the seed, from which xxh3 would make a secret anew for each long row.
+static SECRET: LazyLock<[u8; 192]> =
+    LazyLock::new(|| std::array::from_fn(|at| xxh3_64_with_seed(&at.to_le_bytes(), *SEED) as u8));
 
 /// What a digest is of.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,7 +30,9 @@ pub enum Digested {
 impl Digested {
     #[inline(always)]
     pub fn of_block_row(&self, block: &Block<'_>, row: usize, cells: &[Span]) -> u64 {
-        let Self::Cells(runs) = self else { return xxh3_64_with_seed(block.row_bytes(row), *SEED) };
+        let Self::Cells(runs) = self else {
+            return xxh3_64_with_secret(block.row_bytes(row), &*SECRET);
+        };
         runs.iter().fold(*SEED, |state, run| {
             let span = |position: &usize| cells.get(*position).copied().unwrap_or_default().range();
             xxh3_64_with_seed(

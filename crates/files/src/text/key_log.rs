@@ -38,6 +38,8 @@ pub struct KeyLog {
     pub position: usize,
     /// The least key and the greatest.
     pub extent: [i64; 2],
+    /// Each key is greater than the one before it.
+    pub is_rising: bool,
     chunks: Vec<Chunk>,
     reservation: Reservation,
     max_memory_bytes: usize,
@@ -110,6 +112,7 @@ impl KeyLog {
         Self {
             position,
             extent: [i64::MAX, i64::MIN],
+            is_rising: true,
             chunks: Vec::new(),
             reservation: memory.reserve("the keys of a file"),
             max_memory_bytes,
@@ -120,6 +123,7 @@ impl KeyLog {
     pub fn add(&mut self, rows: LoggedRows) -> io::Result<()> {
         let LoggedRows { start: Some(start), keys, digests, ends } = rows else { return Ok(()) };
         for key in &keys {
+            self.is_rising &= *key > self.extent[1];
             self.extent = [self.extent[0].min(*key), self.extent[1].max(*key)];
         }
         let keys = self.store(Buffer::from_vec(keys))?;

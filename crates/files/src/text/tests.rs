@@ -47,7 +47,7 @@ fn table(rng: &mut StdRng) -> Vec<Vec<String>> {
     let has_odd_keys = rng.random_ratio(1, 4);
     let row = |number: i32| {
         let is_odd = has_odd_keys && rng.random_ratio(1, 20);
-        let key = if is_odd { cell(rng, 8) } else { (number * 3 - 20).to_string() };
+        let key = if is_odd { cell(rng, 0) } else { (number * 3 - 20).to_string() };
         [key].into_iter().chain(kinds.iter().map(|kind| cell(rng, *kind))).collect()
     };
     (0..rows).map(row).collect()
@@ -211,6 +211,8 @@ fn check_log(
         }
     }
     assert_eq!(logged.len(), rows.len(), "{case}");
+    let keys = rows.iter().map(|(cells, _)| cells[key].as_ref().unwrap().parse::<i64>().unwrap());
+    assert_eq!(log.is_rising, keys.is_sorted_by(|a, b| a < b), "{case}");
     check_picking(file, &logged, rng, case);
 }
 
