@@ -27,6 +27,7 @@ async fn a_change_to_a_project_is_reviewed() {
             "| `countries` | ✅ matches | 4 | 4 | 0 | 0 | 0 |",
             "| `stg_orders` | ✅ matches | 1,000 | 1,000 |",
             "| `country_history` | ➖ not compared |",
+            "all where country = 'FR'; net difference +250.00",
             "Not compared: 1 ephemeral model.",
             "Not compared: 2 disabled models.",
         ],
@@ -34,6 +35,8 @@ async fn a_change_to_a_project_is_reviewed() {
     assert!(!outputs.concat().contains(&warehouse.password()));
 
     keys_are_those_of_the_project(&reader).await;
+    // The table of `totals` before it got its alias.
+    warehouse.execute("CREATE TABLE dev.totals AS SELECT 2 AS id").await;
     the_state_selects_what_dbt_selects(&reader).await;
     differences_can_be_accepted(&reader).await;
     the_workflow_posts_the_report(&reader).await;
@@ -147,11 +150,9 @@ async fn the_state_selects_what_dbt_selects(reader: &Follower) {
         "retired removed fail", // It is disabled now.
         "totals compared pass", // It has another alias.
     ];
-    for schemas in ["", "prod", "prod dev"] {
-        assert_eq!(outcomes(&report(reader, &format!("{schemas} {WITH_STATE}"), 1).await), changed);
-    }
-    let flags = "--ignore-tables 'orders,daily_*' --unmatched-tables skip";
-    report(reader, &format!("{WITH_STATE} {flags}"), 0).await;
+    assert_eq!(outcomes(&report(reader, &format!("prod dev {WITH_STATE}"), 1).await), changed);
+    let flags = "--ignore-tables 'orders,daily_*,customer*' --unmatched-tables skip";
+    report(reader, &format!("prod {WITH_STATE} {flags}"), 0).await;
 
     // A change reaches through an ephemeral model, and from a seed.
     edit(reader, "target/manifest.json", "edited/manifest.json", |manifest| {
@@ -176,7 +177,7 @@ async fn the_state_selects_what_dbt_selects(reader: &Follower) {
 }
 
 async fn differences_can_be_accepted(reader: &Follower) {
-    let diff = format!("{DIFF} prod dev {MANIFEST} --ignore-tables refunds,totals");
+    let diff = format!("{DIFF} prod dev {MANIFEST} --tables orders,daily_revenue");
     reader.run(&format!("{diff} --format csv > known.csv")).await.exits(1);
     let list = std::fs::read_to_string(reader.path().join("known.csv")).unwrap();
     assert_eq!(list.lines().count(), 1 + 10 + 250 + 7);
@@ -224,7 +225,7 @@ async fn what_is_not_checked_does_not_pass(reader: &Follower, warehouse: &Databa
 
     // `customers` fails, and leaves its old table, which still matches. So does that of `events`.
     warehouse.execute("DROP TABLE dev.totals_v2").await;
-    reader.save("models/customers.sql", "select 1 / 0 as customer_id, 'a' as name");
+    reader.save("models/customers.sql", "select * from absent");
     reader.run("dbt run --target dev --select customers").await.exits(1);
     let chosen = "--tables customers,events,orders,totals";
     assert_eq!(

@@ -1,6 +1,6 @@
 //! `concord diff`: compares two tables, or two databases, and reports on them.
 //!
-//! It only writes SQL and reads the results, so it gives the answers that any client would get.
+//! It compares only by writing SQL, so it gives the answers that any client would get.
 //! Nothing is printed until all of them are in: an error leaves no verdict.
 
 mod csv;

@@ -165,23 +165,22 @@ async fn review(
         views_left_out: Vec::new(),
     };
     let mut review = Review { models, results: Vec::new(), judgment, notes };
-    // A table with no partner is no model's: it only has the name of one that has another alias now.
-    let flags = flags.adding("unmatched_tables", &["skip"]);
     for (schemas, checks) in checks {
         let schemas = [0, 1].map(|side| {
             let source = names::split(&sides[side]).swap_remove(0);
             literal(&names::join(&[&source, &schemas[side]]))
         });
         let tables: Vec<_> = checks.iter().map(|check| format!("\"{}\"", check.table)).collect();
-        let sql =
+        let call =
             flags.clone().adding("tables", &[&tables.join(",")]).call("reconcile_all", &schemas);
+        // A table with no partner is no model's: it has the name of one that has another alias now.
+        let sql = format!("{call} WHERE source_table IS NOT NULL AND target_table IS NOT NULL");
         runner
             .session
             .set_temporary_pairs(checks.iter().filter_map(|check| check.pair.clone()).collect());
         let mut run = run_of_many(runner, arguments);
         run.keep_accepted = arguments.format == Format::Html;
-        let (mut rows, judgment) = run_check(runner, &sql, run).await?;
-        rows.retain(|row| row.tables().iter().all(Option::is_some));
+        let (rows, judgment) = run_check(runner, &sql, run).await?;
         for check in checks {
             let model = &mut review.models[check.model];
             let statuses =
