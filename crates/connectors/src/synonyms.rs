@@ -8,12 +8,16 @@ use futures::future::BoxFuture;
 use crate::batch::unless_refused;
 use crate::{Connection, TableEntry, TableInfo};
 
-/// Describes the tables and views of a schema, or one of them, without following synonyms.
-pub type DescribeStored = for<'a> fn(
-    &'a mut dyn Connection,
-    &'a str,
-    Option<&'a str>,
-) -> BoxFuture<'a, Result<Vec<TableInfo>>>;
+/// Looks up all that a schema has of one kind, or the one with this name.
+type Lookup<T> =
+    for<'a> fn(&'a mut dyn Connection, &'a str, Option<&'a str>) -> BoxFuture<'a, Result<Vec<T>>>;
+
+/// An engine's queries of its catalog.
+pub struct Catalog {
+    /// Tables and views, without following synonyms.
+    pub describe_stored: Lookup<TableInfo>,
+    pub read_synonyms: Lookup<Synonym>,
+}
 
 pub struct Synonym {
     /// Its own name. It is listed as a view.
@@ -31,12 +35,32 @@ pub enum Target {
     Remote,
 }
 
+/// The tables, views and synonyms of a schema, or the one with this name.
+pub async fn describe(
+    session: &mut dyn Connection,
+    schema: &str,
+    table: Option<&str>,
+    catalog: &Catalog,
+) -> Result<Vec<TableInfo>> {
+    let &Catalog { describe_stored, read_synonyms } = catalog;
+    let mut tables = describe_stored(session, schema, table).await?;
+    if table.is_none() {
+        let all = read_synonyms(session, schema, None).await?;
+        tables.extend(describe_all(session, all, describe_stored).await?);
+    } else if tables.is_empty()
+        && let Some(synonym) = read_synonyms(session, schema, table).await?.pop()
+    {
+        tables.push(resolve(session, synonym, describe_stored).await?);
+    }
+    Ok(tables)
+}
+
 /// The table that a synonym stands for, under that table's own name if the catalog shows it. Its
 /// keys and constraints then hold as they do for that name.
-pub async fn resolve(
+async fn resolve(
     session: &mut dyn Connection,
     synonym: Synonym,
-    describe: DescribeStored,
+    describe: Lookup<TableInfo>,
 ) -> Result<TableInfo> {
     if let Target::Local { schema, name } = &synonym.target
         && let Some(table) = describe(session, schema, Some(name)).await?.pop()
@@ -48,10 +72,10 @@ pub async fn resolve(
 
 /// The synonyms of a schema under their own names. Those that cannot be read are left out, and so
 /// are the remote ones: a link that is down must not hold up the rest.
-pub async fn describe_all(
+async fn describe_all(
     session: &mut dyn Connection,
     synonyms: Vec<Synonym>,
-    describe: DescribeStored,
+    describe: Lookup<TableInfo>,
 ) -> Result<Vec<TableInfo>> {
     let mut schemas = HashMap::<String, Vec<TableInfo>>::new();
     let mut tables = Vec::new();

@@ -9,7 +9,7 @@ use concord_error::Result;
 
 use super::client::column;
 use crate::batch::records;
-use crate::synonyms::{self, DescribeStored, Synonym, Target};
+use crate::synonyms::{self, Catalog, Synonym, Target};
 use crate::{Column, Connection, Constraints, Identity, TableEntry, TableInfo, masks};
 
 /// Leaves out the recycle bin, and the tables that only hold parts of other tables and of indexes.
@@ -70,22 +70,17 @@ pub async fn constraints(session: &mut dyn Connection, table: &TableEntry) -> Re
     Ok(constraints)
 }
 
+const CATALOG: Catalog = Catalog {
+    describe_stored: |session, schema, table| Box::pin(describe_stored(session, schema, table)),
+    read_synonyms: |session, schema, name| Box::pin(read_synonyms(session, schema, name)),
+};
+
 pub async fn describe(
     session: &mut dyn Connection,
     schema: &str,
     table: Option<&str>,
 ) -> Result<Vec<TableInfo>> {
-    let stored: DescribeStored =
-        |session, schema, table| Box::pin(describe_stored(session, schema, table));
-    let mut tables = describe_stored(session, schema, table).await?;
-    if table.is_none() {
-        let all = read_synonyms(session, schema, None).await?;
-        tables.extend(synonyms::describe_all(session, all, stored).await?);
-    } else if tables.is_empty()
-        && let Some(synonym) = read_synonyms(session, schema, table).await?.pop()
-    {
-        tables.push(synonyms::resolve(session, synonym, stored).await?);
-    }
+    let mut tables = synonyms::describe(session, schema, table, &CATALOG).await?;
     for TableInfo { entry, columns, .. } in &mut tables {
         let from = session.dialect().table_name(&entry.schema, &entry.name);
         mark_redacted(session, &from, columns).await?;

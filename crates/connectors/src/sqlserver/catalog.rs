@@ -7,7 +7,7 @@ use concord_error::Result;
 
 use super::errors::refusal;
 use crate::batch::records;
-use crate::synonyms::{self, DescribeStored, Synonym, Target};
+use crate::synonyms::{self, Catalog, Synonym, Target};
 use crate::{Column, Connection, Constraints, Identity, TableEntry, TableInfo, masks};
 
 const OBJECTS: &str = "sys.objects o JOIN sys.schemas s ON s.schema_id = o.schema_id";
@@ -44,23 +44,17 @@ pub async fn list_tables(session: &mut dyn Connection) -> Result<Vec<TableEntry>
     Ok(records(session.query(&sql)).await?.into_iter().map(entry).collect())
 }
 
+const CATALOG: Catalog = Catalog {
+    describe_stored: |session, schema, table| Box::pin(describe_stored(session, schema, table)),
+    read_synonyms: |session, schema, name| Box::pin(read_synonyms(session, schema, name)),
+};
+
 pub async fn describe(
     session: &mut dyn Connection,
     schema: &str,
     table: Option<&str>,
 ) -> Result<Vec<TableInfo>> {
-    let stored: DescribeStored =
-        |session, schema, table| Box::pin(describe_stored(session, schema, table));
-    let mut tables = describe_stored(session, schema, table).await?;
-    if table.is_none() {
-        let all = read_synonyms(session, schema, None).await?;
-        tables.extend(synonyms::describe_all(session, all, stored).await?);
-    } else if tables.is_empty()
-        && let Some(synonym) = read_synonyms(session, schema, table).await?.pop()
-    {
-        tables.push(synonyms::resolve(session, synonym, stored).await?);
-    }
-    Ok(tables)
+    synonyms::describe(session, schema, table, &CATALOG).await
 }
 
 async fn read_synonyms(
