@@ -12,6 +12,7 @@ mod cutover;
 mod delta;
 mod dialect;
 mod differential;
+mod engines;
 mod faults;
 mod files;
 mod guides;

@@ -1,6 +1,6 @@
 //! A table on PostgreSQL and its copy on any engine.
 
-use crate::support::{Concord, Database, Kind, Row, Warehouse, literal};
+use crate::support::{ClickHouse, Concord, Database, Kind, Row, Warehouse, literal};
 
 /// The server that holds the copy. Its tables are dropped with it.
 pub trait Target {
@@ -35,6 +35,33 @@ pub trait Target {
     fn can_update(&self) -> bool {
         true
     }
+
+    /// Whether it has a timestamp that is no instant, and so can be read in a time zone.
+    fn has_wall_clock_times(&self) -> bool {
+        true
+    }
+}
+
+impl Target for ClickHouse {
+    async fn execute(&self, sql: &str) {
+        self.lines(sql).await;
+    }
+
+    async fn create_table(&self, columns: &str) -> String {
+        let name = format!("t{:012x}", rand::random::<u64>() >> 16);
+        self.lines(&format!("CREATE TABLE {name} ({columns}) ENGINE = MergeTree ORDER BY ()"))
+            .await;
+        name
+    }
+
+    fn escape(&self, text: &str) -> String {
+        let quoted = concord_dialects::clickhouse::quote_text(text);
+        quoted[1..quoted.len() - 1].into()
+    }
+
+    fn has_wall_clock_times(&self) -> bool {
+        false
+    }
 }
 
 impl Target for Database {
@@ -63,7 +90,10 @@ impl Target for Warehouse {
     }
 
     fn escape(&self, text: &str) -> String {
-        let quoted = concord_dialects::snowflake::quote_text(text);
+        let quoted = match self.url.starts_with("trino") {
+            true => concord_dialects::trino::quote_text(text),
+            false => concord_dialects::snowflake::quote_text(text),
+        };
         quoted[1..quoted.len() - 1].into()
     }
 
@@ -76,9 +106,10 @@ impl Target for Warehouse {
         false
     }
 
-    /// Spark has no Delta here.
+    /// Spark has no Delta here, and Trino's tables in memory take only inserts.
     fn can_update(&self) -> bool {
-        self.url.starts_with("snowflake") || std::env::var_os("CONCORD_TEST_SPARK").is_none()
+        let is_spark = std::env::var_os("CONCORD_TEST_SPARK").is_some();
+        !(self.url.starts_with("databricks") && is_spark || self.url.contains("catalog=memory"))
     }
 }
 
@@ -240,6 +271,9 @@ pub async fn planted_differences_are_found(
         (", window_column => 'c2', window_to => '2030-07-01 00:30:00.25'", (1, 1, 5)),
         (", window_column => 'id', window_from => 20, window_to => 90", (1, 0, 3)),
     ] {
+        if options.contains("target_time_zone") && !copy.has_wall_clock_times() {
+            continue;
+        }
         let verdict = migration.content(&format!("{PUSHED}{options}")).await;
         assert_eq!(verdict.counts(), counts, "{options}: {verdict:?}");
     }

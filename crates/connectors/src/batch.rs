@@ -15,6 +15,8 @@ const MAX_ROWS: usize = 8192;
 pub struct BatchBuilder {
     /// Each column, and whether it is binary rather than text.
     columns: Vec<(BinaryBuilder, bool)>,
+    /// A column of text that is not UTF-8 is given as bytes, and is no error.
+    allows_any_bytes: bool,
     next_column: usize,
     rows: usize,
     bytes: usize,
@@ -25,10 +27,16 @@ impl BatchBuilder {
         let column = |is_binary| (BinaryBuilder::with_capacity(0, 0), is_binary);
         Self {
             columns: is_binary.into_iter().map(column).collect(),
+            allows_any_bytes: false,
             next_column: 0,
             rows: 0,
             bytes: 0,
         }
+    }
+
+    /// For an engine whose text may hold any bytes.
+    pub(crate) fn for_unchecked_text(width: usize) -> Self {
+        Self { allows_any_bytes: true, ..Self::new(vec![false; width]) }
     }
 
     /// Adds the next cell of the current row.
@@ -68,9 +76,16 @@ impl BatchBuilder {
             *column = BinaryBuilder::with_capacity(bytes.len(), expected_bytes * 9 / 8);
             let array: ArrayRef = match (bytes, *is_binary) {
                 (bytes, true) => Arc::new(bytes),
-                (bytes, false) => Arc::new(StringArray::try_from_binary(bytes).map_err(|_| {
-                    error!(InvalidData, "the source holds text that is not valid UTF-8")
-                })?),
+                (bytes, false) => match StringArray::try_from_binary(bytes.clone()) {
+                    Ok(texts) => Arc::new(texts),
+                    Err(_) if self.allows_any_bytes => Arc::new(bytes),
+                    Err(_) => {
+                        return Err(error!(
+                            InvalidData,
+                            "the source holds text that is not valid UTF-8"
+                        ));
+                    }
+                },
             };
             arrays.push((index.to_string(), array, true));
         }

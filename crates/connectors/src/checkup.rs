@@ -4,7 +4,7 @@
 /// has, and `{schema}` and `{table}` for quoted names. `{table}` includes its schema.
 #[derive(Debug)]
 pub struct Checkup {
-    /// Waits for a minute, and does no work. `None` for an engine that is not a server.
+    /// Waits for a minute, and does no work. `None` for an engine that has no such statement.
     pub wait: Option<&'static str>,
     /// Counts the statements under way in other sessions that have the mark.
     pub count_waiting: Option<&'static str>,
@@ -44,6 +44,8 @@ impl Checkup {
             "oracle" => &ORACLE,
             "snowflake" => &SNOWFLAKE,
             "databricks" => &DATABRICKS,
+            "clickhouse" => &CLICKHOUSE,
+            "trino" => &TRINO,
             _ => return None,
         })
     }
@@ -141,3 +143,18 @@ const DATABRICKS: Checkup = Checkup {
     ),
     ..BASE
 };
+
+const CLICKHOUSE: Checkup = Checkup {
+    wait: Some(
+        "SELECT sum(sleepEachRow(0.2)) AS {mark} FROM numbers(300) SETTINGS max_block_size = 1",
+    ),
+    count_waiting: Some(
+        "SELECT count() FROM system.processes WHERE query LIKE 'SELECT sum(sleepEachRow%{mark}%'",
+    ),
+    grant_activity: Some("GRANT SELECT ON system.processes TO <login>;"),
+    grant_read: Some("GRANT SELECT ON {table} TO <login>;"),
+    ..BASE
+};
+
+/// Trino has no statement that waits without working.
+const TRINO: Checkup = Checkup { grant_read: Some("GRANT SELECT ON {table} TO <login>;"), ..BASE };

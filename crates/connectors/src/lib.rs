@@ -7,10 +7,12 @@ mod batch;
 mod batch_size;
 mod catalog;
 mod checkup;
+mod clickhouse;
 mod connection;
 mod constraints;
 mod databricks;
 mod ddl;
+mod duckdb;
 mod http;
 mod limits;
 mod masks;
@@ -25,6 +27,7 @@ mod sqlserver;
 pub mod structure;
 mod synonyms;
 mod tls;
+mod trino;
 
 use std::sync::Arc;
 
@@ -39,6 +42,7 @@ pub use connection::{
     Batches, ChangeMark, Connection, Connector, Endpoint, Settings, Snapshot, TimeTravel,
 };
 pub use constraints::{Constraints, ForeignKey, Identity, Subscription};
+pub use duckdb::{duckdb_refusal, is_duckdb_file};
 pub use prompt::set_password_prompt;
 
 /// An engine that URLs can name.
@@ -59,6 +63,8 @@ pub const DRIVERS: &[Driver] = &[
     oracle::DRIVER,
     snowflake::DRIVER,
     databricks::DRIVER,
+    clickhouse::DRIVER,
+    trino::DRIVER,
 ];
 
 /// The driver for a URL's scheme. A suffix such as `+psycopg2`, or a leading `jdbc:`, is ignored.
@@ -78,6 +84,9 @@ pub fn driver_among(
         return Err(error!(InvalidArgument, "a source's URL must start with a scheme")
             .with_hint(format!("The schemes are {known}.")));
     };
+    if scheme == "duckdb" {
+        return Err(duckdb_refusal());
+    }
     drivers.iter().copied().find(|driver| driver.schemes.contains(&scheme.as_str())).ok_or_else(
         || {
             // What a placeholder expands to is a secret, and may be no URL at all.

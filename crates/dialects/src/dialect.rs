@@ -27,6 +27,11 @@ pub trait Dialect: Debug + Send + Sync {
         None
     }
 
+    /// Whether, within one `SELECT`, a name means an output that has it and not the stored column.
+    fn aliases_hide_columns(&self) -> bool {
+        false
+    }
+
     fn table_name(&self, schema: &str, table: &str) -> String {
         format!("{}.{}", self.quote_name(schema), self.quote_name(table))
     }
@@ -80,9 +85,14 @@ pub trait Dialect: Debug + Send + Sync {
         true
     }
 
+    /// `function` is `MIN` or `MAX`. The answer is NULL over no rows, and NaN is the greatest float.
+    fn extreme(&self, function: &str, operand: &str, _ty: &ColumnType) -> String {
+        format!("{function}({operand})")
+    }
+
     /// The least or greatest value of a text column by code point, as text.
     fn text_extreme(&self, function: &str, operand: &str, ty: &ColumnType) -> Option<String> {
-        Some(format!("{function}({})", self.exact_text(operand, ty)?))
+        Some(self.extreme(function, &self.exact_text(operand, ty)?, ty))
     }
 
     /// `COUNT` with a 64-bit result.
@@ -138,6 +148,11 @@ pub trait Dialect: Debug + Send + Sync {
     /// can limit a `DELETE`.
     fn delete_some(&self, _table: &str, _condition: &str, _count: u64) -> Option<String> {
         None
+    }
+
+    /// A statement that changes all the rows for which `condition` holds.
+    fn update(&self, table: &str, assignments: &str, condition: &str) -> String {
+        format!("UPDATE {table} SET {assignments} WHERE {condition}")
     }
 
     /// A statement that changes one of the rows for which `condition` holds, where the engine can

@@ -7,6 +7,7 @@
 //! Invariant: a rendering may spell two equal values differently, if it says that it is not exact.
 //! It never spells two different values alike.
 
+pub mod clickhouse;
 pub mod databricks;
 mod dialect;
 pub mod expressions;
@@ -20,6 +21,7 @@ pub mod selftest;
 pub mod snowflake;
 pub mod sqlite;
 pub mod sqlserver;
+pub mod trino;
 pub mod user_sql;
 mod warehouse;
 

@@ -1,4 +1,4 @@
-//! The pieces of SQL that Snowflake and Databricks spell alike.
+//! The pieces of SQL that Snowflake and Databricks spell alike. ClickHouse and Trino share some.
 
 use std::fmt::Write;
 

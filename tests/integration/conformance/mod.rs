@@ -13,7 +13,7 @@ use futures::FutureExt;
 use self::types::{Hashed, Type};
 use crate::migration::{Target, planted_differences_are_found};
 use crate::oracle::Oracle;
-use crate::support::{Concord, Database, Kind, Warehouse};
+use crate::support::{ClickHouse, Concord, Database, Kind, Warehouse};
 
 /// Keeps a row within MySQL's limits, and a statement within a stand-in's patience.
 const TYPES_IN_A_TABLE: usize = 12;
@@ -83,6 +83,8 @@ engines! {
     oracle: "oracle", Oracle::new();
     snowflake: "snowflake", Warehouse::snowflake().await;
     databricks: "databricks", Warehouse::databricks().await;
+    clickhouse: "clickhouse", ClickHouse::new().await;
+    trino: "trino", Warehouse::trino("memory").await;
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod binary;
+mod clickhouse;
 mod concord;
 mod database;
 mod proxy;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use accounts::{hand_over, is_root, unprivileged};
 pub use binary::{Output, concord_command, run_concord};
+pub use clickhouse::ClickHouse;
 pub use concord::Concord;
 pub use database::{Database, Kind};
 pub use proxy::{Mishap, Proxy};

@@ -1,5 +1,5 @@
-//! A fresh, empty schema for one test on Snowflake or Databricks, or on their stand-ins. Neither
-//! has a Rust driver but ours, so statements go through Concord's connector. The schema is dropped
+//! A fresh, empty schema for one test on Trino, Snowflake or Databricks, or on their stand-ins.
+//! None has a Rust driver here but ours, so statements go through Concord's connector. The schema is dropped
 //! with its value.
 
 use std::sync::Arc;
@@ -27,6 +27,11 @@ impl Warehouse {
 
     pub async fn databricks() -> Self {
         Self::at(service_variable("CONCORD_TEST_DATABRICKS_URL")).await
+    }
+
+    /// The catalogs are `memory` and `iceberg`.
+    pub async fn trino(catalog: &str) -> Self {
+        Self::at(format!("{}&catalog={catalog}", service_variable("CONCORD_TEST_TRINO_URL"))).await
     }
 
     /// On the stand-in that this variable names, even when there is a real server.

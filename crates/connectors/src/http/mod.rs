@@ -6,6 +6,7 @@
 //! secret.
 
 pub mod chunks;
+pub mod login;
 pub mod masking;
 pub mod oauth;
 mod retry;
@@ -20,7 +21,7 @@ use bytes::Bytes;
 use concord_error::{Error, ErrorKind, Result, error};
 use concord_urls::Address;
 use reqwest::header::{ACCEPT, RETRY_AFTER};
-use reqwest::{Certificate, Method, RequestBuilder, StatusCode, redirect};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, redirect};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 use url::Url;
@@ -29,10 +30,12 @@ pub use self::retry::Retry;
 use crate::connection::{APPLICATION_NAME, CONNECT_TIMEOUT};
 
 /// Snowflake holds a request for up to 45 seconds before it says anything.
-const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+pub const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 /// Keeps a path that drops silent connections from dropping ours.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
+/// ClickHouse may close a connection that has been idle for three seconds.
+const SELF_HOSTED_IDLE_LIMIT: Duration = Duration::from_secs(2);
 
 /// A client of one engine's server, and of the storage that its result links lead to.
 #[derive(Debug, Clone)]
@@ -53,6 +56,13 @@ pub struct Reply {
     pub body: Bytes,
 }
 
+/// The usual ports of an engine.
+#[derive(Debug, Clone, Copy)]
+pub struct Ports {
+    pub plain: u16,
+    pub secure: u16,
+}
+
 impl Http {
     /// Takes `endpoint` and `sslrootcert`. Without an endpoint, the server is `host` over HTTPS.
     pub fn take_from(address: &mut Address, host: &str) -> Result<Self> {
@@ -63,13 +73,58 @@ impl Http {
             None => format!("https://{host}{port}"),
         };
         let base = secure_url(&base, "the server's address")?;
-        let mut builder = reqwest::Client::builder()
+        Self::new(base, address, reqwest::Client::builder().read_timeout(SILENCE_LIMIT))
+    }
+
+    /// For an engine that people run themselves. Takes `sslmode` and `sslrootcert`. It uses HTTPS
+    /// unless the URL says otherwise, or names this machine with no sign of TLS.
+    pub fn take_self_hosted(
+        address: &mut Address,
+        ports: Ports,
+        silence_limit: Duration,
+    ) -> Result<Self> {
+        let host = &address.host;
+        let host = if host.contains(':') { format!("[{host}]") } else { host.clone() };
+        let at = |scheme: &str, port: u16| {
+            let url = Url::parse(&format!("{scheme}://{host}:{port}")).ok();
+            url.filter(|url| url.path() == "/" && url.username().is_empty())
+                .ok_or_else(|| error!(InvalidArgument, "the URL must name one host"))
+        };
+        let mode = address.take(&["sslmode", "ssl", "secure"]).map(|mode| mode.to_lowercase());
+        let secure = at("https", address.port.unwrap_or(ports.secure))?;
+        let is_secure = match mode.as_deref() {
+            Some("disable" | "false" | "0") => false,
+            Some("require" | "verify-full" | "strict" | "true" | "1") => true,
+            Some(_) => {
+                return Err(error!(InvalidArgument, "sslmode must be verify-full or disable"));
+            }
+            None => {
+                !is_loopback(&secure)
+                    || address.parameters.contains_key("sslrootcert")
+                    || matches!(address.port, Some(443 | 8443))
+            }
+        };
+        let base =
+            if is_secure { secure } else { at("http", address.port.unwrap_or(ports.plain))? };
+        let builder = reqwest::Client::builder().pool_idle_timeout(SELF_HOSTED_IDLE_LIMIT);
+        Self::new(base, address, builder.read_timeout(silence_limit))
+    }
+
+    /// What to try when a server from [`Self::take_self_hosted`] cannot be reached.
+    pub fn tls_hint(&self) -> Option<&'static str> {
+        (self.base.scheme() == "https").then_some(
+            "For a server without TLS, add sslmode=disable to the URL. For a private authority, \
+             add sslrootcert=FILE.",
+        )
+    }
+
+    fn new(base: Url, address: &mut Address, builder: reqwest::ClientBuilder) -> Result<Self> {
+        let mut builder = builder
             .user_agent(format!("{APPLICATION_NAME}/{}", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::custom(within_origin))
             .referer(false)
             .tcp_keepalive(KEEPALIVE)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(SILENCE_LIMIT);
+            .connect_timeout(CONNECT_TIMEOUT);
         if is_loopback(&base) {
             builder = builder.no_proxy();
         }
@@ -124,21 +179,40 @@ impl Http {
         self.send_to(&self.server_has_answered, retry, build).await
     }
 
+    /// As [`Self::send`], but the body of a success is left to be read.
+    pub async fn stream(
+        &self,
+        retry: Retry,
+        build: impl Fn(u32) -> RequestBuilder,
+    ) -> Result<Result<Response, Reply>> {
+        self.attempt(&self.server_has_answered, retry, build, read_unless_success).await
+    }
+
     async fn send_to(
         &self,
         has_answered: &AtomicBool,
         retry: Retry,
         build: impl Fn(u32) -> RequestBuilder,
     ) -> Result<Reply> {
+        self.attempt(has_answered, retry, build, Reply::read).await
+    }
+
+    async fn attempt<T, Reading: Future<Output = reqwest::Result<T>>>(
+        &self,
+        has_answered: &AtomicBool,
+        retry: Retry,
+        build: impl Fn(u32) -> RequestBuilder,
+        read: fn(Response) -> Reading,
+    ) -> Result<T> {
         let started = Instant::now();
         let mut attempts = 0;
         loop {
-            let outcome = exchange(build(attempts)).await;
+            let outcome = exchange(build(attempts), read).await;
             attempts += 1;
             let (max_attempts, asked_pause) = match &outcome {
-                Ok((reply, pause)) => {
+                Ok((_, status, pause)) => {
                     has_answered.store(true, Ordering::Relaxed);
-                    (retry.attempts_after(reply.status), *pause)
+                    (retry.attempts_after(*status), *pause)
                 }
                 Err(cause) => {
                     (retry.attempts_after_loss(cause, has_answered.load(Ordering::Relaxed)), None)
@@ -147,7 +221,7 @@ impl Http {
             let is_over = attempts >= max_attempts || started.elapsed() >= retry::MAX_TIME;
             let pause = tokio::time::sleep(retry::pause(attempts, asked_pause));
             if is_over || self.stop.run_until_cancelled(pause).await.is_none() {
-                return outcome.map(|(reply, _)| reply).map_err(lost);
+                return outcome.map(|(reply, ..)| reply).map_err(lost);
             }
         }
     }
@@ -166,6 +240,10 @@ impl Http {
 }
 
 impl Reply {
+    async fn read(response: Response) -> reqwest::Result<Self> {
+        Ok(Self { status: response.status(), body: response.bytes().await? })
+    }
+
     /// serde's own message is left out, since it may quote a token or a value.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.body).map_err(|cause| {
@@ -230,15 +308,26 @@ fn is_loopback(url: &Url) -> bool {
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-/// The reply, and how long it asks us to wait.
-async fn exchange(request: RequestBuilder) -> reqwest::Result<(Reply, Option<Duration>)> {
+/// What `read` makes of the response, its status, and how long it asks us to wait.
+async fn exchange<T, Reading: Future<Output = reqwest::Result<T>>>(
+    request: RequestBuilder,
+    read: fn(Response) -> Reading,
+) -> reqwest::Result<(T, StatusCode, Option<Duration>)> {
     let response = request.send().await?;
     let seconds = response.headers().get(RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());
-    let reply = Reply { status: response.status(), body: response.bytes().await? };
-    Ok((reply, seconds.map(Duration::from_secs)))
+    let status = response.status();
+    Ok((read(response).await?, status, seconds.map(Duration::from_secs)))
 }
 
-fn lost(cause: reqwest::Error) -> Error {
+async fn read_unless_success(response: Response) -> reqwest::Result<Result<Response, Reply>> {
+    if response.status().is_success() {
+        return Ok(Ok(response));
+    }
+    Reply::read(response).await.map(Err)
+}
+
+/// The error for a request that got no whole reply.
+pub fn lost(cause: reqwest::Error) -> Error {
     if cause.is_builder() {
         return error!(InvalidArgument, "a token holds a character that HTTP cannot carry");
     }

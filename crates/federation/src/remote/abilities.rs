@@ -102,7 +102,7 @@ impl<'a> Abilities<'a> {
     /// so for floats and times of day it is not exact.
     pub fn extreme(self, which: Extreme, column: &Output) -> Option<Pushed> {
         let ty = enforced(column)?;
-        let sql = format!("{}({})", which.function(), column.operand(self.dialect));
+        let sql = self.dialect.extreme(which.function(), &column.operand(self.dialect), ty);
         let mut output = Output::computed(sql, ty.kind, Value);
         match ty.kind {
             Kind::Date | Kind::Time { .. } | Kind::Timestamp { .. } => {
@@ -123,7 +123,8 @@ impl<'a> Abilities<'a> {
 
     /// The least or greatest key in the source's own order, of any type. It serves to plan work.
     pub fn key_extreme(self, which: Extreme, key: &Output) -> Output {
-        let sql = format!("{}({})", which.function(), key.operand(self.dialect));
+        let sql =
+            self.dialect.extreme(which.function(), &key.operand(self.dialect), &key.column.ty);
         Output { sql, is_operand: true, discloses: Disclosure::Key, ..key.clone() }
     }
 

@@ -213,9 +213,11 @@ impl Abilities<'_> {
         }
         let direction = if is_ascending { "ASC" } else { "DESC" };
         let item = format!("{key} {direction}");
+        let sorts_null_lowest = self.has(|engine| !engine.has_null_order);
         Some(if self.has(|engine| engine.has_null_order) {
             vec![format!("{item} NULLS {}", if nulls_first { "FIRST" } else { "LAST" })]
-        } else if value.column.nullable && nulls_first != is_ascending {
+        } else if value.column.nullable && (nulls_first != is_ascending || !sorts_null_lowest) {
+            let direction = if nulls_first { "DESC" } else { "ASC" };
             vec![format!("CASE WHEN {key} IS NULL THEN 1 ELSE 0 END {direction}"), item]
         } else {
             vec![item]

@@ -277,6 +277,9 @@ impl RemoteQuery {
             }
             return self;
         }
+        if dialect.aliases_hide_columns() {
+            self = Self { base: self.base.clone(), ..self.derived("unnamed") };
+        }
         let named = |output: &Output| {
             format!("{} AS {}", output.sql, dialect.quote_name(&output.column.name))
         };

@@ -163,7 +163,7 @@ impl<'a> Writer<'a> {
         }
         let table = &self.query.from;
         let assignments = assignments.join(", ");
-        let all = format!("UPDATE {table} SET {assignments} WHERE {}", row.condition);
+        let all = self.dialect.update(table, &assignments, &row.condition);
         row.only_one(all, self.dialect.update_one(table, &assignments, &row.condition))
     }
 

@@ -1,0 +1,150 @@
+//! Reads tables, columns and sorting keys from ClickHouse's `system` database.
+
+use std::collections::BTreeMap;
+
+use concord_dialects::clickhouse::{column_type, is_nullable, quote_text};
+use concord_error::{ErrorKind, Result};
+
+use super::settings::Merging;
+use crate::batch::{records, texts, unless_refused};
+use crate::{Column, Connection, Constraints, TableEntry, TableInfo};
+
+/// Leaves out the system's own tables, and those that hold the rows of materialized views.
+const LISTED: &str = "database NOT IN ('system', 'INFORMATION_SCHEMA', 'information_schema') \
+    AND database != '' AND name NOT LIKE '.inner%'";
+/// The engines that keep one row for each value of the sorting key.
+const UNIQUE_ENGINES: [&str; 5] =
+    ["Replacing", "Summing", "Aggregating", "Coalescing", "Collapsing"];
+/// The engines that hand each row out once, so that reading them takes it from its real consumer.
+const QUEUES: &str = "('Kafka', 'RabbitMQ', 'NATS', 'S3Queue', 'AzureQueue', 'FileLog')";
+
+pub async fn list_tables(session: &mut dyn Connection) -> Result<Vec<TableEntry>> {
+    let sql = format!(
+        "SELECT database, name, engine FROM system.tables WHERE {LISTED} AND engine NOT IN {QUEUES}"
+    );
+    let rows = records(session.query(&sql)).await?;
+    Ok(rows.into_iter().map(|[schema, name, engine]| entry(schema, name, &engine)).collect())
+}
+
+/// One table, or summaries of all of a database's.
+pub async fn describe(
+    session: &mut dyn Connection,
+    schema: &str,
+    name: Option<&str>,
+    merging: Merging,
+) -> Result<Vec<TableInfo>> {
+    let chosen = |column: &str| {
+        let one = name.map(|name| format!(" AND {column} = {}", quote_text(name)));
+        format!("database = {}{}", quote_text(schema), one.unwrap_or_default())
+    };
+    let sql = format!(
+        "SELECT name, engine, sorting_key, total_rows FROM system.tables \
+         WHERE {} AND name NOT LIKE '.inner%' AND engine NOT IN {QUEUES}",
+        chosen("name")
+    );
+    let mut tables = BTreeMap::new();
+    for [table, engine, sorting_key, rows] in records(session.query(&sql)).await? {
+        let info = TableInfo {
+            estimated_rows: rows.parse().ok(),
+            is_summary: name.is_none(),
+            ..TableInfo::new(entry(schema.into(), table.clone(), &engine))
+        };
+        tables.insert(table, (info, engine, sorting_key));
+    }
+    let sql = format!(
+        "SELECT table, name, type, default_kind FROM system.columns \
+         WHERE {} AND default_kind != 'EPHEMERAL' ORDER BY table, position",
+        chosen("table")
+    );
+    for [table, name, native, default_kind] in records(session.query(&sql)).await? {
+        let Some((table, ..)) = tables.get_mut(&table) else { continue };
+        if matches!(default_kind.as_str(), "MATERIALIZED" | "ALIAS") {
+            table.generated.push(name.clone());
+        }
+        table.columns.push(column(name, &native));
+    }
+    let mut described = Vec::new();
+    for (mut table, engine, sorting_key) in tables.into_values() {
+        add_sorting_key(&mut table, &engine, &sorting_key, merging);
+        if name.is_some() {
+            add_restrictions(session, &mut table).await?;
+        }
+        described.push(table);
+    }
+    Ok(described)
+}
+
+/// A sorting key is an index. It is unique only where rows are read as merged.
+fn add_sorting_key(table: &mut TableInfo, engine: &str, sorting_key: &str, merging: Merging) {
+    let merges = engine.ends_with("MergeTree") && UNIQUE_ENGINES.iter().any(|e| engine.contains(e));
+    let is_column = |name: &&str| table.columns.iter().any(|column| column.name == *name);
+    let parts: Vec<_> = sorting_key.split(", ").map(|part| part.trim_matches('`')).collect();
+    let leading: Vec<_> = parts.iter().copied().take_while(is_column).collect();
+    // That engine adds its version to the key.
+    let is_unique = merges
+        && merging != Merging::AsStored
+        && leading.len() == parts.len()
+        && !engine.contains("Versioned");
+    for column in leading {
+        table.add_index_column("sorting key", column, is_unique, is_unique);
+    }
+    if merges {
+        table.warnings.push(match merging {
+            Merging::AsStored => format!("rows that {engine} has yet to merge are counted"),
+            _ => format!(
+                "{engine} is read with FINAL, so rows that it has yet to merge count as one; \
+                 final=false in the URL reads them as stored"
+            ),
+        });
+    }
+}
+
+/// Looks for columns and rows that the login is not shown.
+async fn add_restrictions(session: &mut dyn Connection, table: &mut TableInfo) -> Result<()> {
+    let TableEntry { schema, name, .. } = &table.entry;
+    // The catalog leaves out the columns that were not granted. `DESCRIBE` needs all of them.
+    let whole = format!("DESCRIBE TABLE {}", session.dialect().table_name(schema, name));
+    match texts(session.query(&whole)).await {
+        Err(refusal) if refusal.kind == ErrorKind::PermissionDenied => table.hidden_columns = 1,
+        answer => drop(answer?),
+    }
+    let policies = format!(
+        "SELECT 1 FROM system.row_policies WHERE database = {} AND table IN ({}, '') LIMIT 1",
+        quote_text(schema),
+        quote_text(name)
+    );
+    if unless_refused(texts(session.query(&policies)).await)?.is_some_and(|rows| !rows.is_empty()) {
+        table.warnings.push("a row policy may be hiding rows from this login".into());
+    }
+    Ok(())
+}
+
+/// The columns of a sorting key or a partition key cannot be updated.
+pub async fn constraints(session: &mut dyn Connection, table: &TableEntry) -> Result<Constraints> {
+    let sql = format!(
+        "SELECT name FROM system.columns WHERE database = {} AND table = {} \
+         AND (is_in_sorting_key OR is_in_partition_key)",
+        quote_text(&table.schema),
+        quote_text(&table.name)
+    );
+    let immutable = records(session.query(&sql)).await?.into_iter().map(|[name]| name).collect();
+    Ok(Constraints { immutable, ..Constraints::default() })
+}
+
+pub async fn describe_query(session: &mut dyn Connection, sql: &str) -> Result<Vec<Column>> {
+    let sql = format!("DESCRIBE (SELECT * FROM ({sql}\n))");
+    let from_row = |row: Vec<Option<String>>| {
+        let mut cells = row.into_iter().map(Option::unwrap_or_default);
+        let name = cells.next()?;
+        Some(Column { nullable: true, ..column(name, &cells.next()?) })
+    };
+    Ok(texts(session.query(&sql)).await?.into_iter().filter_map(from_row).collect())
+}
+
+fn entry(schema: String, name: String, engine: &str) -> TableEntry {
+    TableEntry { schema, name, is_view: engine.ends_with("View") }
+}
+
+fn column(name: String, native: &str) -> Column {
+    Column { name, ty: column_type(native), nullable: is_nullable(native), masked: false }
+}
