@@ -2,6 +2,7 @@
 
 use std::io::{BufReader, Read};
 
+use concord_connectors::{duckdb_refusal, is_duckdb_file};
 use concord_error::{Error, Result, error};
 use zip::ZipArchive;
 
@@ -85,7 +86,9 @@ pub fn stem(name: &str) -> &str {
 /// Whether a side's name is a file's rather than a table's.
 pub fn is_path(name: &str) -> bool {
     let path = split_query(name).0;
-    matches!(named(path), Named::Data(_)) || (path.contains('/') && !path.contains('"'))
+    matches!(named(path), Named::Data(_))
+        || path.ends_with(".duckdb")
+        || (path.contains('/') && !path.contains('"'))
 }
 
 enum Compression {
@@ -150,6 +153,9 @@ fn sniff(object: &Object, name: &str, stop: &Stop) -> Result<(Sniffed, Object)> 
         true => Ok(object.clone()),
         false => object.unpacked(&mut plain_bytes(object.stream(1))?, stop),
     };
+    if is_duckdb_file(&start) {
+        return Err(duckdb_refusal());
+    }
     let first = start.iter().find(|byte| byte.is_ascii_graphic());
     let format = match (&start[..], named(name)) {
         ([b'P', b'A', b'R', b'1', 0..0x20, ..], _) | (_, Named::Data(Format::Parquet)) => {

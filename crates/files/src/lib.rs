@@ -1,4 +1,4 @@
-//! Files as tables: one file, a glob or a folder, on disk or on S3.
+//! Files as tables: one file, a glob or a folder, on disk or in an object store.
 //!
 //! A [`Location`] finds the files, each is opened by what its first bytes say it is, and a
 //! [`FileTable`] joins them. Opening a text file is a pass over all its rows, which finds its
@@ -28,7 +28,7 @@ pub use crate::format::is_path;
 pub use crate::options::{Partner, SOURCE_OPTIONS, TextOptions};
 pub use crate::parquet::{Calendars, KeyFilter, Subset};
 pub use crate::spelling::{BinaryFormat, Currencies, EpochUnit, ReadAs};
-pub use crate::store::{Found, Location, Member, redact};
+pub use crate::store::{Found, Location, Member, SCHEMES, is_in_bucket, redact};
 pub use crate::table::{DigestedTables, FileTable, Guess, ParquetShare, TextShare};
 pub use crate::text::{Leftover, NULL_WORDS, Quoting, RowMark};
 

@@ -27,6 +27,17 @@ pub const SOURCE_OPTIONS: &[&str] = &[
     "secret_access_key",
     "session_token",
     "credentials",
+    "token",
+    "account_name",
+    "account_key",
+    "sas_token",
+    "client_id",
+    "client_secret",
+    "tenant_id",
+    "federated_token_file",
+    "authority_host",
+    "credentials_file",
+    "service_account_key",
 ];
 const TEXT_OPTIONS: usize = 10;
 

@@ -31,11 +31,17 @@ const CONNECTION_WORDS: &[&str] = &[
 /// Text that changes when a URL comes to name other data, and not when its login does. Its
 /// placeholders are filled in, so it is for comparing and not for display.
 pub fn identity(url: &str) -> String {
-    let Ok(Address { host, port, path, mut parameters, .. }) = Address::parse(url) else {
+    let Ok(Address { scheme, user, mut host, port, path, mut parameters, .. }) =
+        Address::parse(url)
+    else {
         // A folder has no scheme.
         let filled = expand(url).unwrap_or_else(|_| url.into());
         return if filled.contains("://") { redact(&filled) } else { filled };
     };
+    // Azure names the container where other URLs name the login.
+    if let Some(container) = user.filter(|_| ["az", "abfs", "abfss", "wasbs"].contains(&&*scheme)) {
+        host = format!("{container}@{host}");
+    }
     parameters.retain(|name, _| !CONNECTION_WORDS.iter().any(|word| name.contains(word)));
     let port = port.map(|port| port.to_string()).unwrap_or_default();
     let pairs: Vec<_> = parameters.iter().map(|(name, value)| format!("{name}={value}")).collect();
@@ -55,5 +61,6 @@ mod tests {
             assert_ne!(identity(&format!("postgres://app:s3cr3t@{other}")), first);
         }
         assert_ne!(identity("exports/a"), identity("exports/b"));
+        assert_ne!(identity("abfss://raw@lake/orders"), identity("abfss://gold@lake/orders"));
     }
 }

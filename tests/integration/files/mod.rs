@@ -1,5 +1,6 @@
 //! Files as people save them, and lakes on disk and on S3.
 
+mod clouds;
 mod delimited;
 mod exports;
 mod faults;

@@ -285,7 +285,7 @@ pub fn name_sides_once(error: Error) -> Error {
 fn refuse_connection_strings(words: &[String]) -> Result<()> {
     if words.iter().any(|word| {
         let is_known =
-            as_url(word).is_some() || word.starts_with("s3://") || Path::new(word).exists();
+            as_url(word).is_some() || files::is_in_bucket(word) || Path::new(word).exists();
         !is_known && !names::is_query(word) && secrets::hide_in_word(word) != *word
     }) {
         return Err(error!(
@@ -365,13 +365,16 @@ pub fn as_url(word: &str) -> Option<String> {
         .and_then(|mut file| file.read_exact(&mut header))
         .ok()?;
     let path = word.replace('%', "%25").replace('?', "%3F").replace('#', "%23");
-    (&header == b"SQLite format 3\0").then(|| format!("sqlite://{path}"))
+    match &header {
+        b"SQLite format 3\0" => Some(format!("sqlite://{path}")),
+        _ => concord_connectors::is_duckdb_file(&header).then(|| format!("duckdb://{path}")),
+    }
 }
 
 fn is_file(word: &str) -> bool {
     match word.split_once("://") {
         _ if names::is_query(word) => false,
-        Some((scheme, _)) => ["file", "s3"].contains(&scheme),
+        Some((scheme, _)) => scheme == "file" || files::is_in_bucket(word),
         None => files::is_path(word),
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use concord_connectors::{Batches, TableEntry};
 use concord_error::{Result, error};
-use concord_files::{Location, SOURCE_OPTIONS};
+use concord_files::{Location, SCHEMES, SOURCE_OPTIONS};
 use datafusion::logical_expr::Expr;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -18,7 +18,7 @@ use crate::Engines;
 use crate::adapter::{Adapter, Dataset, Driver, Opening, Setup};
 
 pub static DRIVER: Driver =
-    Driver { name: "files", schemes: &["", "file", "s3", "s3a"], options: SOURCE_OPTIONS, connect };
+    Driver { name: "files", schemes: SCHEMES, options: SOURCE_OPTIONS, connect };
 
 const SCHEMA: &str = "public";
 

@@ -13,7 +13,8 @@ use concord_connectors::{Batches, TableEntry, TableInfo};
 use concord_error::{Result, error};
 pub use concord_files::{
     BinaryFormat, Currencies, DigestedTables, EpochUnit, FileTable, Guess, KeyFilter, Leftover,
-    NULL_WORDS, Partner, Quoting, ReadAs, RowMark, Subset, TextOptions, is_path, redact,
+    NULL_WORDS, Partner, Quoting, ReadAs, RowMark, Subset, TextOptions, is_in_bucket, is_path,
+    redact,
 };
 use concord_files::{Found, Location};
 use datafusion::catalog::TableProvider;

@@ -5,7 +5,7 @@
 
 use std::io::ErrorKind::{NotADirectory, NotFound};
 
-use concord_error::{Error, Result, error};
+use concord_error::{Error, ErrorKind, Result, error};
 use glob::Pattern;
 use percent_encoding::percent_decode_str;
 
@@ -15,6 +15,7 @@ use crate::format::{Named, named};
 use crate::{Stop, blocking};
 
 const DELTA_LOG: &str = "_delta_log";
+const ICEBERG_LOG: &str = "metadata";
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub enum Found {
@@ -89,6 +90,10 @@ impl Location {
         if table != folder.path && self.at(table).is_delta()? {
             return Err(self.keeps_a_log(table, "Delta"));
         }
+        let (parent, name) = table.rsplit_once('/').unwrap_or(("", table));
+        if name == "data" && self.at(parent).is_iceberg()? {
+            return Err(self.keeps_a_log(parent, "Iceberg"));
+        }
         let above = folder.path[table.len()..].to_owned();
         let member = |(relative, object): (String, Object)| {
             let folders = relative.rsplit_once('/').map_or("", |(folders, _)| folders);
@@ -139,6 +144,11 @@ impl Location {
                 }
                 match (entry, glob.fit(&path)) {
                     (Entry::Folder, Fit::Yes | Fit::Deeper) => folders.push(path),
+                    (Entry::Folder, Fit::No)
+                        if name == ICEBERG_LOG && self.join(&folder).is_iceberg()? =>
+                    {
+                        logs.push((path[..path.len() - name.len()].to_owned(), "Iceberg"));
+                    }
                     (Entry::File(object), Fit::Yes) if is_data(&object) => {
                         files.push((path, object))
                     }
@@ -157,12 +167,31 @@ impl Location {
         Ok(files)
     }
 
-    fn keeps_a_log(&self, table: &str, kind: &str) -> Error {
+    pub(super) fn keeps_a_log(&self, table: &str, kind: &str) -> Error {
         let table = self.at(table).name();
         let refusal =
             error!(Unsupported, "the files of {kind} table \"{table}\" cannot be read as they lie")
                 .with_detail("They also hold rows that the table has deleted or replaced.");
-        if kind == "Delta" { refusal.with_hint("Name the table's own folder.") } else { refusal }
+        refusal.with_hint(match kind {
+            "Delta" => "Name the table's own folder.",
+            _ => {
+                "Read it through an engine that has it in a catalog: CREATE SOURCE lake FROM \
+                 'trino://user@host/catalog/schema', or Snowflake or Databricks. Or export it to \
+                 Parquet."
+            }
+        })
+    }
+
+    /// Whether this folder has an Iceberg table's metadata, as far as the login may look.
+    pub(super) fn is_iceberg(&self) -> Result<bool> {
+        let log = self.join(ICEBERG_LOG);
+        if self.bucket.is_none() && !matches!(log.entry()?, Some(Entry::Folder)) {
+            return Ok(false);
+        }
+        match log.entries(false) {
+            Err(refusal) if refusal.kind == ErrorKind::Authentication => Ok(false),
+            entries => Ok(entries?.iter().any(|(name, _)| is_iceberg_metadata(name))),
+        }
     }
 
     pub(super) fn is_delta(&self) -> Result<bool> {
@@ -198,7 +227,7 @@ impl Location {
         Ok(head.map(|meta| Entry::File(Object::in_bucket(bucket, meta))))
     }
 
-    /// What is in this folder. With `is_flat`, S3 gives every file below it in one go.
+    /// What is in this folder. With `is_flat`, a bucket gives every file below it in one go.
     pub(super) fn entries(&self, is_flat: bool) -> Result<Vec<(String, Entry)>> {
         let Some(bucket) = &self.bucket else {
             let listed = std::fs::read_dir(if self.path.is_empty() { "." } else { &self.path });
@@ -281,7 +310,7 @@ fn log_in(path: &str) -> Option<(String, &'static str)> {
         let kind = match part {
             DELTA_LOG => Some("Delta"),
             ".hoodie" => Some("Hudi"),
-            "metadata" if path.ends_with(".metadata.json") => Some("Iceberg"),
+            ICEBERG_LOG if is_iceberg_metadata(path) => Some("Iceberg"),
             _ => None,
         };
         if let Some(kind) = kind {
@@ -290,6 +319,10 @@ fn log_in(path: &str) -> Option<(String, &'static str)> {
         start += part.len() + 1;
     }
     None
+}
+
+fn is_iceberg_metadata(name: &str) -> bool {
+    name.trim_end_matches(".gz").ends_with(".metadata.json")
 }
 
 pub(super) fn is_partition(name: &str) -> bool {

@@ -1,5 +1,8 @@
-//! Where files are: a path on disk, or a key in an S3 bucket.
+//! Where files are: a path on disk, or a key in an object store.
 
+mod azure;
+mod bucket;
+mod google;
 mod listing;
 mod markers;
 mod object;
@@ -15,9 +18,10 @@ use concord_urls::{Address, Secrets, expand};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 
+use self::bucket::Bucket;
+pub use self::bucket::{SCHEMES, is_in_bucket};
 pub use self::listing::{Found, Member};
 pub use self::object::{Cursor, Object, Ranges};
-use self::s3::Bucket;
 use crate::{SOURCE_OPTIONS, TextOptions};
 
 /// A file, a folder or a glob, with what its URL said about reading it.
@@ -34,12 +38,13 @@ pub struct Location {
 }
 
 impl Location {
-    /// Takes a path, `file://…` or `s3://…`, each with any `?option=value&…`. Placeholders are
-    /// filled in from this process's environment and files.
+    /// Takes a path, `file://…` or a bucket's URL, each with any `?option=value&…`. Placeholders
+    /// are filled in from this process's environment and files.
     pub fn parse(name: &str, options: &BTreeMap<String, String>) -> Result<Self> {
         let secrets = Arc::new(Secrets::read(options.values().map(String::as_str).chain([name])));
         let name = if name.starts_with("${") { expand(name)? } else { name.to_owned() };
-        let mut address = if is_s3(&name) { Address::parse(&name)? } else { on_disk(&name)? };
+        let mut address =
+            if is_in_bucket(&name) { Address::parse(&name)? } else { on_disk(&name)? };
         for (option, value) in options {
             if SOURCE_OPTIONS.contains(&option.as_str()) {
                 address.parameters.insert(option.clone(), expand(value)?);
@@ -48,7 +53,7 @@ impl Location {
         let options = TextOptions::new(|option| Vec::from_iter(address.take(&[option])));
         options.check()?;
         let mut version = address.take(&["version"]);
-        let bucket = is_s3(&name).then(|| Bucket::new(&mut address)).transpose()?;
+        let bucket = is_in_bucket(&name).then(|| Bucket::open(&mut address)).transpose()?;
         address.finish()?;
         let mut path = address.path.trim_end_matches('/');
         if let Some((table, number)) = path.rsplit_once("@v")
@@ -71,7 +76,7 @@ impl Location {
     /// For messages. It holds no secret.
     pub fn name(&self) -> String {
         match &self.bucket {
-            Some(bucket) => format!("s3://{}/{}", bucket.name, self.path),
+            Some(bucket) => format!("{}/{}", bucket.root, self.path),
             None => self.path.clone(),
         }
     }
@@ -83,7 +88,7 @@ impl Location {
             let whole = std::fs::canonicalize(&self.path)?;
             return url::Url::from_directory_path(whole).map_err(|()| wrong());
         };
-        let mut url = url::Url::parse(&format!("s3://{}/", bucket.name)).map_err(|_| wrong())?;
+        let mut url = url::Url::parse(&format!("{}/", bucket.root)).map_err(|_| wrong())?;
         let parts = self.path.split('/').filter(|part| !part.is_empty());
         url.path_segments_mut().map_err(|()| wrong())?.pop_if_empty().extend(parts).push("");
         Ok(url)
@@ -119,11 +124,6 @@ fn joined(folder: &str, below: &str) -> String {
     format!("{folder}{}{below}", if needs_slash { "/" } else { "" })
 }
 
-fn is_s3(name: &str) -> bool {
-    let scheme = name.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
-    matches!(scheme.as_deref(), Some("s3" | "s3a"))
-}
-
 fn on_disk(name: &str) -> Result<Address> {
     let (path, query) = if Path::new(name).exists() { (name, "") } else { split_query(name) };
     let mut address = Address::parse(&format!("file://localhost/?{query}"))?;
@@ -136,7 +136,7 @@ fn on_disk(name: &str) -> Result<Address> {
         }
         Some((scheme, _)) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
             return Err(error!(Unsupported, "files cannot be read from {scheme}://")
-                .with_hint("Give a path, file:// or s3://. For a database, use CREATE SOURCE."));
+                .with_hint("Give a path, file://, s3://, az://, abfss:// or gs://. For a database, use CREATE SOURCE."));
         }
         _ => expand(path)?,
     };

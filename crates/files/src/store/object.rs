@@ -18,7 +18,7 @@ use object_store::ObjectMeta;
 use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempPath};
 
-use super::s3::Bucket;
+use super::bucket::Bucket;
 use crate::Stop;
 
 /// A larger one pays only where each is a request.
@@ -42,7 +42,7 @@ pub struct Object {
 #[derive(Debug, Clone)]
 enum Place {
     Disk { modified: Option<SystemTime> },
-    S3 { bucket: Arc<Bucket>, tag: Option<String> },
+    Bucket { bucket: Arc<Bucket>, tag: Option<String> },
     Scratch(Arc<TempPath>),
 }
 
@@ -66,10 +66,10 @@ impl Object {
 
     pub(super) fn in_bucket(bucket: &Arc<Bucket>, meta: ObjectMeta) -> Self {
         let path = meta.location.to_string();
-        let place = Place::S3 { bucket: Arc::clone(bucket), tag: meta.e_tag };
+        let place = Place::Bucket { bucket: Arc::clone(bucket), tag: meta.e_tag };
         let memory = MemoryBudget::default();
         Self {
-            name: format!("s3://{}/{path}", bucket.name),
+            name: format!("{}/{path}", bucket.root),
             size: meta.size,
             memory,
             path,
@@ -98,7 +98,7 @@ impl Object {
     pub fn identity(&self) -> String {
         let version = match &self.place {
             Place::Disk { modified } => format!("{modified:?}"),
-            Place::S3 { tag, .. } => format!("{tag:?}"),
+            Place::Bucket { tag, .. } => format!("{tag:?}"),
             Place::Scratch(path) => path.display().to_string(),
         };
         format!("{} {} {version}", self.name.rsplit('/').next().unwrap_or_default(), self.size)
@@ -114,7 +114,7 @@ impl Object {
                 let inode = (now.dev(), now.ino(), now.ctime(), now.ctime_nsec());
                 is_as_listed.then(|| format!("{modified:?} {inode:?}"))?
             }
-            Place::S3 { tag, .. } => tag.clone()?,
+            Place::Bucket { tag, .. } => tag.clone()?,
             Place::Scratch(_) => return None,
         };
         Some(format!("{:?} {} {stamp}", self.name, self.size))
@@ -122,7 +122,7 @@ impl Object {
 
     /// Whether reading a small part of it is cheap.
     pub fn is_local(&self) -> bool {
-        !matches!(self.place, Place::S3 { .. })
+        !matches!(self.place, Place::Bucket { .. })
     }
 
     pub fn add_context(&self, error: Error) -> Error {
@@ -138,7 +138,7 @@ impl Object {
     pub fn stream(&self, places: usize) -> Cursor {
         let share = CACHE_BYTES / (places as u64 + 1);
         let block_bytes = match self.place {
-            Place::S3 { .. } => share.clamp(SMALL_BLOCK_BYTES, LARGE_BLOCK_BYTES),
+            Place::Bucket { .. } => share.clamp(SMALL_BLOCK_BYTES, LARGE_BLOCK_BYTES),
             _ => share.clamp(SMALL_BLOCK_BYTES / 8, SMALL_BLOCK_BYTES),
         };
         self.cursor(block_bytes, places + 1)
@@ -157,7 +157,9 @@ impl Object {
             file.take(end - start).read_to_end(&mut bytes).map(|_| Bytes::from(bytes))
         };
         let bytes = match &self.place {
-            Place::S3 { bucket, tag } => bucket.range(&self.path, tag.as_deref(), start..end)?,
+            Place::Bucket { bucket, tag } => {
+                bucket.range(&self.path, tag.as_deref(), start..end)?
+            }
             Place::Scratch(path) => from_disk(&mut File::open(&**path)?)?,
             Place::Disk { .. } => {
                 let mut file = File::open(&self.path)?;
@@ -259,7 +261,7 @@ impl Cursor {
     /// in one piece.
     pub fn take_bytes(mut self, length: usize) -> io::Result<Bytes> {
         let Blocks { object, block_bytes, .. } = &*self.blocks;
-        if length as u64 >= *block_bytes / 4 && !matches!(object.place, Place::S3 { .. }) {
+        if length as u64 >= *block_bytes / 4 && !matches!(object.place, Place::Bucket { .. }) {
             let bytes = object.range(self.at, self.at + length as u64);
             return bytes.map_err(|error| self.blocks.fail(error));
         }

@@ -46,6 +46,9 @@ impl Location {
             let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
             return Ok(vec![(stem(&name).to_owned(), self.clone())]);
         }
+        if entries.iter().any(|(name, _)| name == "metadata") && self.is_iceberg()? {
+            return Err(self.keeps_a_log(&self.path, "Iceberg"));
+        }
         entries.retain(|(name, entry)| {
             !is_marker(name)
                 && (matches!(entry, Entry::Folder)
