@@ -169,7 +169,7 @@ interface PageProps {
 interface Route {
   title: string;
   paths: string[];
-  page?: (props: PageProps) => View;
+  page: (props: PageProps) => View;
   isForAdmins?: boolean;
   /** It has no link, and the link with this path stands for it. */
   under?: string;

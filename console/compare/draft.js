@@ -37,6 +37,10 @@ export async function openDraft(mode, signal) {
 
   /** @type {Draft} */
   const last = recall(draftName(mode)) ?? { source: "", target: "", options: {} };
+  // A mask on two tables is meant for a run of all tables too.
+  if (takesSchemas(mode) && !last.source && !last.target) {
+    last.options = { ...only(recall(draftName("row-level"))?.options ?? {}, isMask), ...last.options };
+  }
   const options = { ...only(last.options, (name) => !MEASURE.includes(name)), ...recall(measureName(mode)) };
   return { ...last, options };
 }
@@ -139,6 +143,11 @@ async function fromRequest({ source_fqn: source, target_fqn: target, pair, prima
     if (name in shared && name in options) options[name] = [...itemsOf(shared[name]), ...itemsOf(options[name])];
   }
   return { source: saved.source_table ?? "", target: saved.target_table ?? "", options: { ...shared, ...options } };
+}
+
+/** @param {string} option */
+function isMask(option) {
+  return option === "mask_columns";
 }
 
 /** @param {string} mode */

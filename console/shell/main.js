@@ -56,7 +56,7 @@ function Page({ route, path, caller }) {
     document.querySelector("main")?.focus({ preventScroll: true });
   }, []);
   if (crash) return html`<${Problem} error=${crash} />`;
-  if (!route?.page) return html`<${Empty} title="There is no such page"><a href=${HOME}>Compare two tables</a><//>`;
+  if (!route) return html`<${Empty} title="There is no such page"><a href=${HOME}>Compare two tables</a><//>`;
   return html`<${route.page} path=${path} caller=${caller} />`;
 }
 
@@ -68,9 +68,7 @@ function Bar({ caller, current, onLogout }) {
     history.replaceState(null, "", location.pathname);
     onLogout();
   });
-  const offered = ROUTES.filter(
-    (route) => route.page && !route.under && (caller?.role === "admin" || !route.isForAdmins),
-  );
+  const offered = ROUTES.filter((route) => !route.under && (caller?.role === "admin" || !route.isForAdmins));
   const currentPath = current?.under ?? current?.paths[0];
   const link = (/** @type {Route} */ { title, paths: [path] }) =>
     html`<a href="${HOME}/${path}" aria-current=${path === currentPath ? "page" : undefined}>${title}</a>`;

@@ -1,19 +1,6 @@
 // The form loses nothing that was typed, and runs what it shows. A step starts where the last ended.
 
-import {
-  box,
-  card,
-  expectAbsent,
-  expectValue,
-  inspect,
-  loaded,
-  origin,
-  page,
-  press,
-  see,
-  step,
-  verdict,
-} from "./harness.js";
+import { box, card, expectAbsent, expectValue, loaded, origin, page, press, see, step, verdict } from "./harness.js";
 import { choose, compare, inForce, kind, openForm, rows, tab } from "./steps.js";
 
 const openGroup = (name) => page.locator("summary", { hasText: name }).click();
@@ -55,6 +42,8 @@ step("a filled form outlasts a reload, a visit to History, and another kind of r
   await kind("Metric");
   await verdict("Metric check");
   await expectValue(inForce, TYPED);
+  await kind("All tables");
+  await expectValue(inForce, ["mask_columns: customer"]);
   await kind("Row-level");
   await expectValue(inForce, [...TYPED, "threshold: 3"]);
 });
@@ -115,7 +104,6 @@ step("Enter adds an expression, which then heads its values; the key stays a key
   await press("Compare without id");
   await see("Suggested: email (a unique index)");
   await expectValue(() => box("Compare email").isDisabled(), true);
-  await inspect("in-force");
   await press("Run row-level diff");
   await see("Key: email");
   await expectAbsent(card("Differing rows").getByRole("columnheader", { name: "cents", exact: true }), {

@@ -88,7 +88,6 @@ step("the picker says that a source is down", async () => {
   await openForm("");
   await box("Source").fill("gone.");
   await see("Source gone cannot be listed", page.getByRole("alert"));
-  await inspect("source-down");
 });
 
 step("a key is inferred, and a finding has its segment and its net difference", async () => {
@@ -105,7 +104,6 @@ step("a long value opens in full", async () => {
   await openRun("row-level", { ...sides("notes"), ignore_case: "title" });
   await press("Show all 500 characters", rows().locator(".source"));
   await expectValue(() => page.getByRole("dialog").locator("pre").innerText(), `Start ${"x".repeat(490)} end`);
-  await inspect("long-value");
   await page.keyboard.press("Escape");
 });
 
@@ -193,7 +191,6 @@ step("a failed run of a monitor explains itself, under its masks", async () => {
   await card("Where the differences are").waitFor();
   await see("ADA", rows());
   await expectAbsent(page.getByText("Begin"), { beside: rows().getByText("***") });
-  await inspect("monitor-table");
   await untilNextResult(() => press("Apply and run again: ignore_case => ['author']"));
   await see("mask_columns: body", head());
   await expectFigures({ Changed: "2" });
@@ -211,7 +208,6 @@ step("structure and the cutover verdict", async () => {
   await choose({ Source: "old.notes", Target: "new.notes" });
   await press("Run structure check");
   await see("notes_by_author", card("Structure").getByRole("row", { name: "Fail" }));
-  await inspect("structure");
   await openForm("/checks/cutover");
   await choose({ Source: "old", Target: "new" });
   await box("Tables").fill("notes, countries");
@@ -219,12 +215,11 @@ step("structure and the cutover verdict", async () => {
   await press("Run cutover check");
   await verdict("Fail: not safe to switch");
   await see("rows differ in old.notes; structure differs in old.notes");
-  await inspect("cutover");
   await follow("Edit");
   await box("Tables").fill("countries");
   await press("Run cutover check");
   await verdict("Pass: safe to switch");
-  await see("This holds only under");
+  await see("This holds only under --tables.");
 });
 
 step("on a phone, every page can be reached", async () => {

@@ -19,11 +19,12 @@ pub const CHECKS: [&str; 5] = ["schema", "row_count", "content", "structure", "r
 pub const DEFAULT_RECHECK: &str = "30 seconds";
 
 /// The options that leave nothing out and excuse nothing. Any other is named in the line.
-const HARMLESS_OPTIONS: [&str; 13] = [
+const HARMLESS_OPTIONS: [&str; 14] = [
     "audit_rows",
     "buckets",
     "checks",
     "incremental",
+    "infer_key",
     "key",
     "key_index",
     "mask_columns",
