@@ -164,7 +164,7 @@ function TrendTable({ tables, extent }) {
   const lastVerdict = (/** @type {SqlRow} */ table) =>
     table.last_run_id === extent.lastRunId
       ? html`<${Badge} state=${STATUSES[Number(table.last_rank)]} />`
-      : html`<span class="muted">Not in it</span>`;
+      : html`<span class="muted">Not in the last run</span>`;
   const table = (/** @type {SqlRow[]} */ rows) => {
     const trend = (/** @type {SqlRow} */ { name }) =>
       html`<${Chart} isSmall label=${name} span=${extent.span} points=${rows.filter((row) => row.name === name).map(pointOf)} />`;
