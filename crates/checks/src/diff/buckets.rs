@@ -83,9 +83,9 @@ impl Sizing {
         };
         let count = self.count(fields, Some(rows));
         let core = hull(parts.iter().map(|(_, part)| part.core)).unwrap_or_default();
-        let is_composite = scheme.exact_key.fields.len() > 1;
+        let shares_positions = scheme.exact_key.fields.len() > 1 || first.unit == Unit::UuidPrefix;
         let buckets = match self.ranges(first, core, rows, count) {
-            Some(ranges) if !are_crowded(sides, &ranges, rows, count, is_composite).await? => {
+            Some(ranges) if !are_crowded(sides, &ranges, rows, count, shares_positions).await? => {
                 Buckets::Ranges(ranges)
             }
             None if rows < MIN_ROWS_TO_SURVEY => Buckets::Hashed(count),
@@ -152,17 +152,18 @@ impl Sizing {
     }
 }
 
-/// Whether `ranges` would hold far more of these `rows` each than `count` even buckets do.
+/// Whether `ranges` would hold far more of these `rows` each than `count` even buckets do. With
+/// `shares_positions`, many keys may have one position in their first column.
 async fn are_crowded(
     sides: &dyn KeySurveyor,
     ranges: &Ranges,
     rows: u64,
     count: u64,
-    is_composite: bool,
+    shares_positions: bool,
 ) -> Result<bool> {
     let limit = CROWDED_ROWS.max(CROWDED_SHARES * (rows / count));
-    // A range has no more keys of one column than it is wide.
-    if rows < MIN_ROWS_TO_SURVEY || (!is_composite && ranges.width <= 2 * limit) {
+    // Otherwise a range has no more keys than it is wide.
+    if rows < MIN_ROWS_TO_SURVEY || (!shares_positions && ranges.width <= 2 * limit) {
         return Ok(false);
     }
     if rows / ranges.count > limit {
