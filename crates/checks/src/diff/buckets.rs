@@ -20,6 +20,8 @@ use crate::read::{
 
 const ROWS_IF_UNKNOWN: u64 = 1_000_000;
 const MAX_BUCKETS: u64 = 1 << 18;
+/// Up to this many, as many buckets are made by a remainder as there would be ranges.
+const MAX_UNHALVED_BUCKETS: u64 = 1 << 13;
 /// Each group has this many at most.
 const MAX_BUCKETS_IN_A_GROUP: u64 = 256;
 /// Every engine can subtract within these numbers.
@@ -68,6 +70,7 @@ impl Sizing {
         let columns = ordered_columns(sides, fields, scheme);
         let Some(&first) = columns.first().filter(|_| self.may_read_keys) else {
             let count = self.count(fields, self.estimated_rows.filter(|rows| *rows > 0));
+            let count = self.count_by_remainder(count);
             let rows = self.estimated_rows.unwrap_or(0);
             return Ok(BucketChoice { buckets: Buckets::Hashed(count), extents: [None; 2], rows });
         };
@@ -89,7 +92,9 @@ impl Sizing {
                 Buckets::Ranges(ranges)
             }
             None if rows < MIN_ROWS_TO_SURVEY => Buckets::Hashed(count),
-            _ => self.intervals(sides, columns, scheme, rows, count).await?,
+            _ => {
+                self.intervals(sides, columns, scheme, rows, self.count_by_remainder(count)).await?
+            }
         };
         Ok(BucketChoice { buckets, extents, rows })
     }
@@ -140,6 +145,12 @@ impl Sizing {
             true => Buckets::Hashed(count),
             false => Buckets::Intervals(Intervals::new(columns, cuts, count, by_digest)),
         })
+    }
+
+    /// How many buckets to make by a remainder, in place of `count` ranges. A drill passes over their
+    /// keys however small they are, so a large table sends less with fewer sums.
+    fn count_by_remainder(&self, count: u64) -> u64 {
+        if self.buckets.is_none() && count > MAX_UNHALVED_BUCKETS { count / 2 } else { count }
     }
 
     /// How many buckets suit this many rows.
