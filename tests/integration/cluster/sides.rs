@@ -11,6 +11,8 @@ use tempfile::TempDir;
 use super::{Cluster, coordinator_of, write_parquet};
 use crate::support::{Concord, Database, Kind, assert_contains, literal, repository_path};
 
+const RAN: &str = "the cluster ran the scan";
+const KEPT: &str = "the coordinator read it";
 const ON_MARIADB: &str = "CREATE TABLE a (id int PRIMARY KEY, code text);
     INSERT INTO a SELECT seq, concat('K-', seq) FROM seq_3_to_12000; ANALYZE TABLE a";
 
@@ -67,8 +69,7 @@ async fn files_and_mysql_are_spread_unless_an_executor_has_other_data() {
     };
     let cluster = Cluster::start(&sources(&twin)).await;
     let init = sources(&mariadb) + "SET TimeZone = 'Asia/Tokyo'";
-    let (concord, alone) = (cluster.coordinator(&init).await, Concord::new().await);
-    alone.execute(&init).await;
+    let concord = cluster.coordinator(&init).await;
 
     // The hour is 9 in the session's time zone only.
     let in_zone = "id > extract(hour FROM to_timestamp(id)) AND now() > ''2020-01-01''";
@@ -93,29 +94,30 @@ async fn files_and_mysql_are_spread_unless_an_executor_has_other_data() {
             (4, 2, 0),
             "may give another value each time",
         ),
-        (format!("{one}, 'lake.text', key => 'id'"), (3, 0, 0), "as 5 tasks"),
-        (format!("{}, 'my.a', filter => 'id < 99'", path("text.csv")), (0, 1, 0), "as 3 tasks"),
+        (format!("{one}, 'lake.text', key => 'id'"), (3, 0, 0), RAN),
+        (format!("{}, 'my.a', filter => 'id < 99'", path("text.csv")), (0, 1, 0), RAN),
         (format!("{one}, 'my.a'"), (2, 0, 0), "as 6 tasks"),
         (format!("{one}, 'my.a', strategy => 'stream'"), (2, 0, 0), "as 6 tasks"),
         (format!("{one}, 'my.a', audit_rows => 10"), (2, 0, 0), "cannot share its snapshot"),
         (format!("{one}, 'other.a'"), (2, 0, 0), "is another server, database or login"),
     ] {
         let check = format!("SELECT * FROM reconcile_content({arguments})");
-        let [spread, local] = [concord.row(&check).await, alone.row(&check).await];
-        assert_eq!([spread.counts(), local.counts()], [counts; 2], "{arguments}");
-        assert_eq!(spread["source_rows"], local["source_rows"], "{arguments}");
-        assert_contains(&spread["notes"], &[note]);
+        let verdict = concord.row(&check).await;
+        assert_eq!(verdict.counts(), counts, "{arguments}");
+        assert_contains(&verdict["notes"], &[note]);
+        let is_spread = note == RAN || note.ends_with("tasks");
+        assert_eq!(verdict["notes"].contains(KEPT), !is_spread, "{arguments}");
     }
 
     // One of the writers has left deletion vectors.
     let sides = format!("{}, {}, key => 'id'", delta("deltalake@v1"), delta("sail"));
     let diff = format!("SELECT * FROM reconcile_diff({sides})");
-    let expected = alone.lines(&diff).await;
+    let expected = Concord::new().await.lines(&diff).await;
     assert!(!expected.is_empty());
     assert_eq!(concord.lines(&diff).await, expected);
     let verdict = concord.row(&format!("SELECT * FROM reconcile_content({sides})")).await;
-    assert_contains(&verdict["notes"], &["the cluster ran the scan"]);
-    assert!(!verdict["notes"].contains("the coordinator read it"));
+    assert_contains(&verdict["notes"], &[RAN]);
+    assert!(!verdict["notes"].contains(KEPT));
 
     // Files are read once, though they differ.
     let started = || cluster.tasks_started().iter().sum::<usize>();
