@@ -72,7 +72,10 @@ pub async fn run(arguments: Arguments, config: EngineConfig) -> Result<Status> {
             "concord diff shop.db warehouse.db orders --ignore-case email --empty-is-null note"
                 .into(),
         ),
-        ("Compare every table", "concord diff shop.db warehouse.db".into()),
+        (
+            "Compare every table",
+            "concord diff shop.db warehouse.db --ignore-case email --empty-is-null note".into(),
+        ),
         ("Ask in SQL", format!("concord sql {sql}")),
     ];
     let steps = steps.map(|(what, command)| format!("  {what}:\n    {}\n", paint(CODE, &command)));

@@ -38,9 +38,14 @@ async fn a_model_is_compared_by_the_column_that_pairs_its_rows() {
     let expected = [
         "amount differs in 6,333 rows|NULL|1583.25",
         "status differs in 6,333 rows, always new → pending|NULL|NULL",
-        "667 rows are missing, with keys between 100,007 and 104,669|status = 'void'|NULL",
+        "the 667 missing rows are all the keys up to 104,669|status = 'void'|NULL",
     ];
     assert_eq!(concord.lines(&findings).await, expected);
+    let by_nearest_rows = format!(
+        "SELECT kind, column_name, row_count FROM reconcile_explain({sides}, ignore_columns => 'position')"
+    );
+    let expected = ["changed|amount|6333", "changed|status|6333", "missing|NULL|667"];
+    assert_eq!(concord.lines(&by_nearest_rows).await, expected);
     let pair = "SELECT key_columns, key_origin
         FROM reconcile_pairs('pg', 'pg', tables => 'prod', table_mapping => 'prod = dev', infer_key => true)
         WHERE source_table = 'pg.prod'";

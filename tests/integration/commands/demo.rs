@@ -27,7 +27,10 @@ async fn it_names_each_planted_fault_and_its_advice_works() {
     assert_eq!(String::from_utf8_lossy(&tried.stderr), "");
     let tried = String::from_utf8(tried.stdout).unwrap();
     assert!(!tried.contains("letter case"), "{tried}");
-    assert_contains(&tried, &["one hour later", "1 of 3 tables passed", "time_shift"]);
+    assert_contains(
+        &tried,
+        &["one hour later", "1 of 3 tables passed", "(encoding)", "time_shift"],
+    );
 }
 
 #[tokio::test]

@@ -48,6 +48,7 @@ async fn every_case_gives_its_counts() {
             let loaded = Loaded::new(case).await;
             let Expected { missing, extra, changed } = loaded.case.expect;
             loaded.expect(loaded.case.arguments.as_deref(), (missing, extra, changed)).await;
+            loaded.expect_one_status_with_and_without_an_inferred_key().await;
         });
         run.catch_unwind().await.is_err().then_some(name)
     });
@@ -190,6 +191,18 @@ impl Loaded {
                 );
             }
         }
+    }
+
+    async fn expect_one_status_with_and_without_an_inferred_key(&self) {
+        let arguments = self.case.arguments.iter().map(|arguments| format!(", {arguments}"));
+        let arguments: String = arguments.collect();
+        let status = async |infers: bool| {
+            let sql = format!(
+                "SELECT status FROM reconcile_content('a.s', 'b.t', infer_key => {infers}{arguments})"
+            );
+            self.concord.lines(&sql).await
+        };
+        assert_eq!(status(true).await, status(false).await, "{}", self.case.name);
     }
 
     /// The sorted rows of `reconcile_diff`, as `kind key column`, which both strategies must give.

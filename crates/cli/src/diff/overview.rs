@@ -213,14 +213,16 @@ fn table(name: &str, checks: &[&CheckRow], state: Status, room: Option<usize>) -
 /// The largest findings of a table, and then the columns and causes of the rest.
 fn findings(findings: &[Finding], room: Option<usize>) -> String {
     let (largest, rest) = findings.split_at(findings.len().min(MAX_FINDINGS));
-    let mut text: String = largest.iter().map(|each| finding("      ", each, room)).collect();
+    let cause = |finding: &Finding| match finding.cause.as_deref() {
+        None | Some("other") => String::new(),
+        Some(cause) => format!(" ({cause})"),
+    };
+    let mut text: String =
+        largest.iter().map(|each| finding("      ", each, &cause(each), room)).collect();
     let mut others = Vec::new();
     for each in rest {
         let subject = each.column_name.clone().unwrap_or_else(|| format!("{} rows", each.kind));
-        let other = match each.cause.as_deref() {
-            None | Some("other") => subject,
-            Some(cause) => format!("{subject} ({})", cause.replace('_', " ")),
-        };
+        let other = subject + &cause(each);
         if !others.contains(&other) {
             others.push(other);
         }

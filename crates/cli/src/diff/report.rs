@@ -68,7 +68,7 @@ fn verdict(comparison: &Comparison, room: Option<usize>) -> String {
 pub fn findings(findings: &[Finding], room: Option<usize>) -> String {
     let mut text = String::new();
     for finding in findings.iter().take(MAX_FINDINGS) {
-        text += &self::finding("  ", finding, room);
+        text += &self::finding("  ", finding, "", room);
         if let Some(hint) = &finding.hint {
             let flags = paint(CODE, &escape(&as_flags(hint)));
             text += &format!("    {} {flags}\n", paint(DIM, "if that is expected:"));
@@ -81,10 +81,10 @@ pub fn findings(findings: &[Finding], room: Option<usize>) -> String {
     text
 }
 
-/// A finding's summary, and under it where its rows lie and what its changes come to.
-pub fn finding(indent: &str, finding: &Finding, room: Option<usize>) -> String {
-    let mut text =
-        wrap(&format!("{indent}{} ", mark(&finding.kind)), &escape(&finding.summary), room);
+/// A finding's summary with `remark` after it, and under it where its rows lie and what its changes come to.
+pub fn finding(indent: &str, finding: &Finding, remark: &str, room: Option<usize>) -> String {
+    let summary = escape(&finding.summary) + &paint(DIM, remark);
+    let mut text = wrap(&format!("{indent}{} ", mark(&finding.kind)), &summary, room);
     let details = finding.details();
     if !details.is_empty() {
         text += &wrap(&format!("{indent}  "), &escape(&details.join("; ")), room);
@@ -226,10 +226,12 @@ pub fn differences(differences: &[Difference], room: usize) -> String {
 /// The values of a missing or extra row that its key does not show, to go under it.
 fn other_values(difference: &Difference, room: usize) -> String {
     let key = difference.row_key.as_deref().unwrap_or_default();
-    let is_key_shown = text::width(&show_key(key)) <= room / 2;
-    let shown = if is_key_shown { members(key).unwrap_or_default() } else { Vec::new() };
+    let shown = cut(&show_key(key), room / 2) + " ";
+    let key = members(key).unwrap_or_default();
     let mut values = difference.row_values.as_deref().and_then(members).unwrap_or_default();
-    values.retain(|member| !shown.contains(member));
+    values.retain(|member| {
+        !(key.contains(member) && shown.contains(&format!("{} ", escape(member))))
+    });
     if values.is_empty() {
         return String::new();
     }

@@ -22,6 +22,8 @@ const MAX_COUNTED_VALUE_BYTES: usize = 60;
 /// It is named if it is in this many rows, and in one of so many of its pattern.
 const MIN_COMMON_ROWS: u64 = 3;
 const COMMON_IS_ONE_IN: u64 = 10;
+/// Among amounts a few rows may agree by chance, and the net difference says more.
+const COMMON_AMOUNT_IS_ONE_IN: u64 = 2;
 
 #[derive(Default)]
 pub struct Changes {
@@ -220,7 +222,8 @@ impl ChangedCells {
     fn commonest_change(&self) -> Option<String> {
         let (values, &rows) = self.by_values.iter().rev().max_by_key(|(_, rows)| **rows)?;
         let [source, target] = values.each_ref().map(quoted_if_unclear);
-        let stands_out = rows >= MIN_COMMON_ROWS && rows * COMMON_IS_ONE_IN >= self.rows;
+        let one_in = if self.net.is_some() { COMMON_AMOUNT_IS_ONE_IN } else { COMMON_IS_ONE_IN };
+        let stands_out = rows >= MIN_COMMON_ROWS && rows * one_in >= self.rows;
         stands_out.then(|| match rows == self.rows {
             true => format!(", always {source} → {target}"),
             false => format!(", most often {source} → {target} ({})", counted(rows, "row")),
