@@ -110,7 +110,7 @@ async fn files_and_mysql_are_spread_unless_an_executor_has_other_data() {
     }
 
     // One of the writers has left deletion vectors.
-    let sides = format!("{}, {}, key => 'id'", delta("deltalake@v1"), delta("sail"));
+    let sides = format!("{}, {}, key => 'id'", delta("deltalake/orders@v1"), delta("sail/orders"));
     let diff = format!("SELECT * FROM reconcile_diff({sides})");
     let expected = Concord::new().await.lines(&diff).await;
     assert!(!expected.is_empty());
