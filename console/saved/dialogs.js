@@ -158,7 +158,10 @@ export function NameField({ taken, help, label = "Name", ...props }) {
  * @param {{label: string, help?: View, value: string, onValue: (secret: string) => void}} props
  */
 export function SecretField({ help, value, onValue, ...props }) {
-  const isKept = value === KEPT;
+  // A new secret may start with the same characters.
+  const hasBeenReplaced = useRef(false);
+  hasBeenReplaced.current ||= value !== KEPT;
+  const isKept = !hasBeenReplaced.current;
   // Whatever is typed into the mark, or deleted from it, replaces the whole of it.
   const type = (/** @type {{target: HTMLInputElement, data: string | null}} */ { target, data }) =>
     onValue(isKept ? (data ?? target.value.replaceAll("*", "")) : target.value);

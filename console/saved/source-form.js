@@ -22,6 +22,8 @@ export const SOURCE_KINDS = {
   sqlserver: { label: "SQL Server", port: "1433" },
   oracle: { label: "Oracle", port: "1521" },
   mongodb: { label: "MongoDB", port: "27017" },
+  clickhouse: { label: "ClickHouse", port: "8443" },
+  trino: { label: "Trino", example: "trino://user:password@host/catalog/schema" },
   snowflake: { label: "Snowflake", example: "snowflake://user:password@account/database?warehouse=name" },
   databricks: {
     label: "Databricks",
@@ -29,7 +31,7 @@ export const SOURCE_KINDS = {
   },
   kafka: { label: "Kafka", example: "kafka://host:9092" },
   sqlite: { label: "SQLite", example: "sqlite:///absolute/path.db" },
-  files: { label: "Files in a folder or a bucket", example: "/data/exports or s3://bucket/prefix" },
+  files: { label: "Files in a folder or a bucket", example: "/data/exports, s3://bucket/prefix, gs://… or az://…" },
   url: { label: "Any URL or connection string", example: "postgres://user:password@host:5432/database" },
 };
 
