@@ -22,10 +22,9 @@ const TABLES: &str =
     INSERT INTO orders VALUES (1, 'Ada', 1.50, '2026-03-01', '2026-03-01', '2026-03-01', false);
     CREATE TABLE payments (id int PRIMARY KEY, paid decimal(9,2))";
 
-fn pages() -> Vec<PathBuf> {
-    let files = ["docs", "docs/engines"]
-        .into_iter()
-        .flat_map(|own| std::fs::read_dir(repository_path(own)).unwrap());
+/// The README and the pages in these folders.
+fn pages(folders: &[&str]) -> Vec<PathBuf> {
+    let files = folders.iter().flat_map(|name| std::fs::read_dir(repository_path(name)).unwrap());
     let pages = files
         .map(|file| file.unwrap().path())
         .filter(|path| path.extension() == Some("md".as_ref()));
@@ -48,7 +47,8 @@ async fn its_sql_runs() {
     let sources = ["shop", "dw", "bank"]
         .map(|name| format!("CREATE SOURCE IF NOT EXISTS {name} FROM {};", literal(&pg.url)));
     let mut blocks_run = 0;
-    for page in pages() {
+    // The guides have tests of their own.
+    for page in pages(&["docs", "docs/engines"]) {
         let (text, mut script) = (std::fs::read_to_string(&page).unwrap(), String::new());
         for (_, [mark, sql]) in block.captures_iter(&text).map(|found| found.extract()) {
             let sql = sql
@@ -99,7 +99,7 @@ fn its_links_lead_somewhere() {
         let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
         words.replace(|own: char| !own.is_alphanumeric() && !"-_".contains(own), "")
     };
-    for page in pages() {
+    for page in pages(&["docs", "docs/engines", "docs/guides"]) {
         for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
             let target =
                 if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
