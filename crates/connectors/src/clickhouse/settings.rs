@@ -66,7 +66,7 @@ const REQUIRED: &[(&str, &str)] = &[
     ("print_pretty_type_names", "0"),
 ];
 
-/// The shape of a reply. These are always sent, since some hold tabs and line breaks.
+/// The shape of a reply. These are not looked up, since some hold tabs and line breaks.
 const LAYOUT: &[(&str, &str)] = &[
     ("default_format", FORMAT),
     ("format_custom_escaping_rule", "Escaped"),
@@ -158,10 +158,10 @@ pub fn to_send(answer: &str, merging: Merging, timeout: Duration) -> Result<Para
     let mut parameters: Parameters =
         LAYOUT.iter().map(|(name, value)| (*name, (*value).to_owned())).collect();
     for (name, value) in REQUIRED.iter().chain(&merges) {
-        let Some(setting) = current.get(name).filter(|setting| setting.value != *value) else {
-            continue;
-        };
-        if setting.is_locked {
+        // One that seems right is sent too: `limit` reads as 0 whatever it is, and profiles change.
+        // The server takes a locked setting at the value that it has.
+        let Some(setting) = current.get(name) else { continue };
+        if setting.is_locked && setting.value != *value {
             return Err(error!(PermissionDenied, "the login may not change setting \"{name}\"")
                 .with_hint(format!("Concord needs it to be {value}, or changeable.")));
         }
@@ -211,7 +211,7 @@ mod tests {
         assert_eq!([&usual[READ_ONLY], &usual[FINAL], &usual[TIME_LIMIT]], ["2", "1", "61"]);
         let strict = "readonly,1,0,2;final,1,0,1;max_execution_time,0,0,30;max_query_size,0,1,9";
         let strict = sent(strict).unwrap();
-        for name in [READ_ONLY, FINAL, TIME_LIMIT, "max_query_size"] {
+        for name in [READ_ONLY, TIME_LIMIT, "max_query_size"] {
             assert!(!strict.contains_key(name), "{name}");
         }
         let locked = sent("readonly,0,0,0;final,0,0,0;result_overflow_mode,1,0,break");
