@@ -10,6 +10,7 @@ use object_store::azure::{AzureConfigKey as Key, MicrosoftAzureBuilder};
 use super::bucket::{
     Bucket, REQUEST_TIMEOUT, Service, bearer_token, endpoint_url, is_bucket_name, retries, variable,
 };
+use super::full_listing::FullListing;
 
 const AZURE: Service = Service {
     name: "Azure",
@@ -69,7 +70,11 @@ pub fn open(address: &mut Address) -> Result<Bucket> {
         // Its own message may quote a part of the secret.
         .map_err(|_| error!(InvalidArgument, "account_key or sas_token is malformed"))?;
     let at_host = host.map(|host| format!("@{host}")).unwrap_or_default();
-    Ok(Bucket::new(AZURE, format!("{}://{container}{at_host}", address.scheme), Arc::new(store)))
+    Ok(Bucket::new(
+        AZURE,
+        format!("{}://{container}{at_host}", address.scheme),
+        Arc::new(FullListing(store)),
+    ))
 }
 
 fn invalid(message: &str) -> Error {

@@ -2,6 +2,7 @@
 
 mod azure;
 mod bucket;
+mod full_listing;
 mod google;
 mod listing;
 mod markers;
