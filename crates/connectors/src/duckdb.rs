@@ -2,9 +2,10 @@
 
 use concord_error::{Error, error};
 
-/// Whether a file that starts with these bytes is one. Its signature follows a checksum.
+/// Whether a file that starts with these bytes is one. Its signature stands between a
+/// checksum and a version, whose zeros no text has.
 pub fn is_duckdb_file(start: &[u8]) -> bool {
-    matches!(start.get(8..16), Some([b'D', b'U', b'C', b'K', _, 0, 0, 0]))
+    matches!(start.get(8..16), Some([b'D', b'U', b'C', b'K', _, _, 0, 0]))
 }
 
 pub fn duckdb_refusal() -> Error {

@@ -193,8 +193,9 @@ impl Hashing for ClickHouse {
         format!("sumOrNull(toInt128({digest}))")
     }
 
+    /// It is signed, since a `UInt64` and a negative number have no common type in a `CASE`.
     fn range_index(&self, integer: &str, low: i64, width: u64) -> String {
-        format!("intDiv(toUInt64(toInt128({integer}) - ({low})), {width})")
+        format!("toInt64(intDiv(toUInt64(toInt128({integer}) - ({low})), {width}))")
     }
 
     fn day_number(&self, date: &str) -> String {
