@@ -186,10 +186,20 @@ pub trait Dialect: Debug + Send + Sync {
         has_exact_text(self, operand, value, ty)
     }
 
+    /// A condition: a float is NaN. `None` where `=` can tell that.
+    fn is_nan(&self, _float: &str) -> Option<String> {
+        None
+    }
+
     /// A condition that holds just where the column holds this value, for repair statements.
     fn holds(&self, column: &str, value: &Value<'_>, ty: &ColumnType) -> Option<String> {
         if *value == Value::Null {
             return Some(format!("{column} IS NULL"));
+        }
+        if matches!(value, Value::Float { value, .. } if value.is_nan())
+            && let Some(is_nan) = self.is_nan(column)
+        {
+            return Some(is_nan);
         }
         let (operand, literal) = (self.operand(column, ty), self.literal(value, ty)?);
         if !matches!(ty.kind, Kind::Text { .. } | Kind::Other | Kind::Json) {

@@ -91,28 +91,32 @@ fn quote(mark: char, text: &str) -> String {
 
 /// A bare number is a float if it has a point or more than 64 bits.
 fn number_literal(number: &str) -> Option<String> {
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits = whole.trim_start_matches(['-', '0']);
-    // A constant that is too large for its type wraps round in silence.
-    let is_at_most = |most: &str| (digits.len(), digits) <= (most.len(), most);
     const MAX_UINT256: &str =
         "115792089237316195423570985008687907853269984665640564039457584007913129639935";
     const MIN_INT256: &str =
         "57896044618658097711785492504343953926634992332820282019728792003956564819968";
+    let digits = number.trim_start_matches('-');
+    // A constant that is too large for its type wraps round in silence.
+    let is_at_most = |most: &str| (digits.len(), digits) <= (most.len(), most);
     if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        None
+        decimal_literal(number)
     } else if number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok() {
         Some(number.to_owned())
-    } else if !fraction.is_empty() {
-        let fits = digits.len() + fraction.len() <= MAX_DIGITS;
-        fits.then(|| format!("toDecimal256('{number}', {})", fraction.len()))
     } else if number.starts_with('-') {
         is_at_most(MIN_INT256).then(|| format!("toInt256('{number}')"))
-    } else if digits.len() <= MAX_DIGITS {
+    } else if is_at_most(MIN_INT256) && digits != MIN_INT256 {
         Some(format!("toInt256('{number}')"))
     } else {
         is_at_most(MAX_UINT256).then(|| format!("toUInt256('{number}')"))
     }
+}
+
+fn decimal_literal(number: &str) -> Option<String> {
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits = whole.trim_start_matches(['-', '0']).len() + fraction.len();
+    let is_finite = number.ends_with(|last: char| last.is_ascii_digit());
+    (is_finite && digits <= MAX_DIGITS)
+        .then(|| format!("toDecimal256('{number}', {})", fraction.len()))
 }
 
 /// A bare constant is parsed exactly, and one in quotes is not on every server.
@@ -180,8 +184,10 @@ impl Dialect for ClickHouse {
             }
             (Value::Number(_), Kind::Float { .. }) => float_literal(text.parse().ok()?, false),
             // A comparison brings an integer to the decimal's scale, in the decimal's own bits.
-            (Value::Number(_), Kind::Decimal { scale: Some(1..), .. }) if !text.contains('.') => {
-                number_literal(&format!("{text}.0"))?
+            (Value::Number(_), Kind::Decimal { scale: Some(1..), .. }) => decimal_literal(&text)?,
+            // An integer of 256 bits cannot be stored in a decimal.
+            (Value::Number(_), _) if type_name(ty) == "decimal" && text.parse::<i64>().is_err() => {
+                decimal_literal(&text)?
             }
             (Value::Number(_), _) => number_literal(&text)?,
             (Value::Date(_), Kind::Timestamp { .. }) | (Value::Timestamp { .. }, _) => {
@@ -284,6 +290,15 @@ impl Dialect for ClickHouse {
             ("uint256", _) => !text.starts_with('-'),
             _ => true,
         }
+    }
+
+    /// The operand of a collection is text, and its literal is not.
+    fn has_text(&self, operand: &str, value: &Value<'_>, _ty: &ColumnType) -> Option<String> {
+        Some(format!("{operand} = {}", self.literal(value, &ColumnType::new(Kind::TEXT, ""))?))
+    }
+
+    fn is_nan(&self, float: &str) -> Option<String> {
+        Some(format!("isNaN({float})"))
     }
 
     fn hashing(&self) -> Option<&dyn Hashing> {

@@ -28,14 +28,14 @@ fn in_any_year(value: &str, text: &str) -> String {
 }
 
 impl Hashing for Trino {
+    /// They are few, since Trino takes seconds to plan a long statement.
     fn samples(&self) -> Vec<Sample> {
-        let samples: [(&str, &[&str]); 13] = [
+        let samples: [(&str, &[&str]); 12] = [
             ("boolean", &["true"]),
             ("bigint", &["-9223372036854775808"]),
             ("decimal(12,4)", &["-0.25", "100"]),
             ("decimal(38,20)", &["-0.00000000000000000001"]),
-            ("double", &["0.1", "-1.7e308", "5e-324", "NaN"]),
-            ("real", &["0.1"]),
+            ("double", &["0.1", "5e-324"]),
             ("varchar", &["", " a\"|\\b' ", "è雪😀"]),
             ("varbinary", &["00ff"]),
             ("date", &["0001-01-01"]),

@@ -172,6 +172,15 @@ impl Dialect for Trino {
         None
     }
 
+    /// The operand of a collection is text, and its literal is not.
+    fn has_text(&self, operand: &str, value: &Value<'_>, _ty: &ColumnType) -> Option<String> {
+        Some(format!("{operand} = {}", self.literal(value, &ColumnType::new(Kind::TEXT, ""))?))
+    }
+
+    fn is_nan(&self, float: &str) -> Option<String> {
+        Some(format!("is_nan({float})"))
+    }
+
     fn hashing(&self) -> Option<&dyn Hashing> {
         Some(self)
     }
