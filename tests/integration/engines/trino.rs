@@ -39,7 +39,7 @@ async fn an_iceberg_table_with_delete_files_is_counted_exactly_at_one_snapshot()
     ] {
         lake.execute(statement).await;
     }
-    let delete_files = r#"SELECT count(*) FROM "orders$files" WHERE content = 1"#;
+    let delete_files = r#"SELECT max(summary['total-delete-files']) FROM "orders$snapshots""#;
     assert_eq!(lake.lines(delete_files).await, ["2"]);
 
     let concord = Concord::over(&[("pg", &pg)]).await;

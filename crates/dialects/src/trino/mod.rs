@@ -119,8 +119,8 @@ impl Dialect for Trino {
 
     fn read(&self, operand: &str, ty: &ColumnType) -> String {
         match ty.kind {
-            // A result would have U+FFFD in place of any bytes that are not UTF-8.
-            Kind::Text { .. } => format!("to_utf8({operand})"),
+            // A result would have U+FFFD in place of any stored bytes that are not UTF-8.
+            Kind::Text { .. } if !ty.native.is_empty() => format!("to_utf8({operand})"),
             Kind::Date => self.date_text(operand),
             Kind::Timestamp { .. } => self.timestamp_text(&self.timestamp(operand, ty), ty, None),
             _ => operand.to_owned(),
