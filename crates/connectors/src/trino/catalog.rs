@@ -135,8 +135,8 @@ async fn has_current_columns(
     let dialect = session.dialect();
     let name = dialect.table_name(&table.entry.schema, &table.entry.name);
     let then = session.describe_query(&format!("SELECT * FROM {name} {clause}")).await?;
-    // A result quotes the names of a row's fields, and the catalog may not.
-    let spelled = |column: &Column| (column.name.clone(), column.ty.native.replace('"', ""));
+    // A result and the catalog differ in the quotes and spaces of a type's name.
+    let spelled = |column: &Column| (column.name.clone(), column.ty.native.replace(['"', ' '], ""));
     let Some(last) = then.last() else { return Ok(false) };
     if !then.iter().map(spelled).eq(table.columns.iter().map(spelled)) {
         return Ok(false);
