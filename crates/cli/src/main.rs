@@ -121,6 +121,7 @@ async fn run(cli: Cli) -> Result<Status> {
         memory_limit_bytes: cli.memory_limit,
         spool_limit_bytes: cli.spool_limit,
         cluster: scheduler.clone().map(|scheduler| Arc::new(scheduler) as _),
+        reuses_files: false,
     };
     let keeps_a_log = matches!(
         cli.command,

@@ -42,6 +42,8 @@ pub struct EngineConfig {
     pub cluster: Option<Arc<dyn Cluster>>,
     /// Set where all statements are one command, which a later process may resume.
     pub job: Option<Arc<Job>>,
+    /// Its statements are about the same few files, so the first pass over one serves them all.
+    pub reuses_files: bool,
 }
 
 /// Whether an engine holds its store, which only one process can do at a time.
@@ -93,7 +95,7 @@ impl Engine {
         let half = |bytes: usize| MIN_SIDE_MEMORY_BYTES.max(bytes / 2);
         let side_bytes = config.memory_limit_bytes.map_or(usize::MAX, half);
         Ok(Arc::new(Self {
-            sources: Arc::new(load_sources(&store, memory)?),
+            sources: Arc::new(load_sources(&store, memory, config.reuses_files)?),
             listings: Listings::default(),
             catalog: Catalog::default(),
             monitors: Monitors::open(store.clone(), system_clock())?,
@@ -186,9 +188,11 @@ fn open_store(path: &Path, access: StoreAccess) -> Result<Store> {
 }
 
 /// The saved sources. None is connected to, so the start does not depend on them.
-fn load_sources(store: &Store, memory: MemoryBudget) -> Result<Sources> {
-    let sources =
-        Sources::new(concord_federation::Engines { memory, ..concord_adapters::engines() });
+fn load_sources(store: &Store, memory: MemoryBudget, reuses_files: bool) -> Result<Sources> {
+    let recent_tables = reuses_files.then(Arc::default);
+    let engines =
+        concord_federation::Engines { memory, recent_tables, ..concord_adapters::engines() };
+    let sources = Sources::new(engines);
     for (name, SavedSource { url, options }) in store.list()? {
         sources.insert(Source::new(SourceDefinition { name, url, options }, &sources.engines)?);
     }

@@ -29,7 +29,7 @@ pub use crate::options::{Partner, SOURCE_OPTIONS, TextOptions};
 pub use crate::parquet::{Calendars, KeyFilter, Subset};
 pub use crate::spelling::{BinaryFormat, Currencies, EpochUnit, ReadAs};
 pub use crate::store::{Found, Location, Member, SCHEMES, is_in_bucket, redact};
-pub use crate::table::{DigestedTables, FileTable, Guess, ParquetShare, TextShare};
+pub use crate::table::{DigestedTables, FileTable, Guess, ParquetShare, RecentTables, TextShare};
 pub use crate::text::{Leftover, NULL_WORDS, Quoting, RowMark};
 
 /// Takes some columns and their number of rows. An error tells the reader to stop.

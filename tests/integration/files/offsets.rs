@@ -2,7 +2,10 @@
 //! same files under gzip are the reference.
 
 use std::io::Write;
+use std::sync::Arc;
 
+use concord_federation::adapter::Opening;
+use concord_federation::{Engines, files};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
@@ -192,6 +195,27 @@ async fn text_on_disk_gives_the_answers_of_compressed_text() {
 async fn so_does_text_of_several_segments() {
     let found = compare(&Desk::new().await, 1, 50_000, "key => 'id'").await;
     assert!(found.len() > 1 && !found[0].starts_with("error"), "{found:?}");
+}
+
+#[tokio::test]
+async fn a_recent_table_is_used_again_only_while_its_files_are_the_same() {
+    let desk = Desk::new().await;
+    let engines = Engines { recent_tables: Some(Arc::default()), ..Engines::default() };
+    let opening = Opening::default();
+    let mut tables = Vec::new();
+    desk.write("t.csv", "id,n\n1,2\n");
+    for (name, new_text) in
+        [("t.csv", None), ("t.csv", None), ("t.csv?header_row=0", None), ("t.csv", Some("id,n\n"))]
+    {
+        if let Some(text) = new_text {
+            desk.write("t.csv", text);
+        }
+        tables.push(files::open(&engines, &desk.path(name), &opening, true).await.unwrap());
+    }
+    let tables: Vec<_> = tables.iter().map(|table| table.files().unwrap()).collect();
+    let rows: Vec<_> = tables.iter().map(|table| table.rows().unwrap()).collect();
+    assert_eq!(rows, [1, 1, 2, 0]);
+    assert!(std::ptr::eq(tables[0].columns(), tables[1].columns()));
 }
 
 #[tokio::test]

@@ -107,6 +107,7 @@ pub async fn run(arguments: Arguments, mut config: EngineConfig) -> Result<Statu
         config.state = crate::serve::default_state().ok().filter(|path| path.exists());
         config.store_access = StoreAccess::Read;
     }
+    config.reuses_files = true;
     let (text, status) = with_runner(config, Signals::InterruptAndTerminate, async |runner| {
         compare(runner, sides, project.as_ref(), &arguments).await
     })

@@ -13,8 +13,8 @@ use concord_connectors::{Batches, TableEntry, TableInfo};
 use concord_error::{Result, error};
 pub use concord_files::{
     BinaryFormat, Currencies, DigestedTables, EpochUnit, FileTable, Guess, KeyFilter, Leftover,
-    NULL_WORDS, Partner, Quoting, ReadAs, RowMark, Subset, TextOptions, is_in_bucket, is_path,
-    redact,
+    NULL_WORDS, Partner, Quoting, ReadAs, RecentTables, RowMark, Subset, TextOptions, is_in_bucket,
+    is_path, redact,
 };
 use concord_files::{Found, Location};
 use datafusion::catalog::TableProvider;
@@ -84,7 +84,10 @@ async fn open_at(
     for member in &mut members {
         member.count_against(&engines.memory);
     }
-    let table = FileTable::open(members, options, describes_only).await?;
+    let table = match &engines.recent_tables {
+        Some(recent) if !describes_only => recent.open(members, options).await?,
+        _ => FileTable::open(members, options, describes_only).await?,
+    };
     let mut files = Files::new(table, entry);
     // The catalog shows the types that a query will most likely get.
     if describes_only {

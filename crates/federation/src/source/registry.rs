@@ -22,6 +22,8 @@ pub struct Engines {
     pub delta: Option<DeltaReader>,
     /// What checks and the readers of files count their memory against.
     pub memory: MemoryBudget,
+    /// Set where statements share the text files that they open.
+    pub recent_tables: Option<Arc<files::RecentTables>>,
 }
 
 impl Default for Engines {
@@ -32,6 +34,7 @@ impl Default for Engines {
             adapters: vec![&files::DRIVER],
             delta: None,
             memory: MemoryBudget::default(),
+            recent_tables: None,
         }
     }
 }

@@ -58,7 +58,7 @@ use crate::{Sink, TextOptions};
 const PIECE_BYTES: u64 = 2 << 20;
 const MAX_THREADS: usize = 16;
 /// What the key logs of one table keep in memory.
-const LOG_BYTES: usize = 40 << 20;
+const LOG_BYTES: usize = 16 << 20;
 /// Each log may have an open file.
 const MAX_LOGS: usize = 16;
 
