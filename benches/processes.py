@@ -20,7 +20,14 @@ from harness import Bench
 class Cluster:
     # What a coordinator needs to use it.
     flags: list[str]
+    scheduler: subprocess.Popen[str]
     executors: list[subprocess.Popen[str]]
+
+    def cpu_seconds(self) -> float:
+        """What its members have used so far."""
+        stats = (Path(f"/proc/{each.pid}/stat") for each in [self.scheduler, *self.executors])
+        fields = (stat.read_text().rpartition(")")[2].split() for stat in stats)
+        return sum(int(field[11]) + int(field[12]) for field in fields) / os.sysconf("SC_CLK_TCK")
 
 
 @contextmanager
@@ -29,7 +36,7 @@ def cluster(bench: Bench, cores: Sequence[int], *flags: str) -> Iterator[Cluster
     address = f"127.0.0.1:{free_port()}"
     words = ["executor", f"--cluster={address}", "--listen=127.0.0.1:0", "--task-port=0", *flags]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as members:
-        members.enter_context(
+        scheduler, _ = members.enter_context(
             member(bench, folder, ["scheduler", f"--listen={address}"], "listening")
         )
         executors = [
@@ -37,7 +44,9 @@ def cluster(bench: Bench, cores: Sequence[int], *flags: str) -> Iterator[Cluster
             for core in cores
         ]
         secret = Path(folder, "concord", "cluster.secret")
-        yield Cluster([f"--cluster={address}", f"--cluster-secret-file={secret}"], executors)
+        yield Cluster(
+            [f"--cluster={address}", f"--cluster-secret-file={secret}"], scheduler, executors
+        )
 
 
 @contextmanager

@@ -222,15 +222,21 @@ def tiny(bench: Bench) -> None:
 
 
 def on_cluster(bench: Bench, case: Case, executors: int) -> Entry:
-    """Concord with executors on a core each. Its peak is the largest of any one process."""
+    """Concord with executors on a core each: the CPU of all processes, and the peak of any."""
 
     def enter() -> tuple[Measured, bool]:
         with cluster(bench, sorted(os.sched_getaffinity(0))[:executors]) as running:
             spread = replace(case, flags=(*case.flags, *running.flags))
+            idle = running.cpu_seconds()
             measured, is_right = concord(bench, spread)()
+            used = running.cpu_seconds() - idle
             peak = max(measured.peak_bytes, *map(peak_bytes, running.executors))
         has_run = "the cluster ran" in (json.loads(measured.stdout)["notes"] or "")
-        return replace(measured, peak_bytes=peak), bool(is_right) and has_run
+        cpu = measured.client_cpu + used
+        whole = replace(
+            measured, peak_bytes=peak, client_cpu=cpu, server_cpu=measured.server_cpu - used
+        )
+        return whole, bool(is_right) and has_run
 
     return enter
 

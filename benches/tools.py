@@ -25,7 +25,7 @@ class Result:
     seconds: float
     network_bytes: float
     peak_bytes: int
-    # Of the tool and the rest of the machine together.
+    # Of the tool alone.
     cpu_seconds: float
     # What the first run printed.
     stdout: str
@@ -131,11 +131,11 @@ def race(
             median(one.seconds for one in each),
             median(one.network_bytes for one in each),
             max(one.peak_bytes for one in each),
-            median(one.client_cpu + one.server_cpu for one in each),
+            median(one.client_cpu for one in each),
             each[0].stdout,
         )
         print(
-            f"  {name:<26}{result.seconds:>8.2f}{median(one.client_cpu for one in each):>12.2f}"
+            f"  {name:<26}{result.seconds:>8.2f}{result.cpu_seconds:>12.2f}"
             f"{median(one.server_cpu for one in each):>12.2f}{result.network_bytes / MB:>10.1f}"
             f"{result.peak_bytes / MB:>9.0f}   "
             + ("WRONG" if False in answers else "right" if True in answers else ""),
