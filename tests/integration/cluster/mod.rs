@@ -241,6 +241,11 @@ async fn every_kind_of_side_gives_the_answer_of_one_machine() {
             (20, 6, 0),
             "as 2 tasks",
         ),
+        (
+            "'db.a', 'db.b', key => ['code'], mapping => 'amount + 7 = amount'".into(),
+            (20, 6, 39_980),
+            "as 2 tasks",
+        ),
         ("'db.a', 'db.b', key => []".into(), (60, 46, 0), "as 2 tasks"),
         ("['db.a', 'db.b'], 'db.a', columns => ['code']".into(), (39_986, 0, 0), "as 6 tasks"),
         ("'db.a', 'my.b'".into(), (2, 0, 0), "executor (source \"my\" does not exist)"),

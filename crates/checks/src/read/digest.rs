@@ -91,12 +91,17 @@ impl RowDigest {
         let is_long = digests.iter().any(|digest| {
             digest.group != 0 || digest.decisive != 0 || i64::try_from(digest.key_id).is_err()
         });
-        let mut bytes = Vec::with_capacity(1 + digests.len() * if is_long { LONG } else { SHORT });
-        bytes.push(is_long.into());
-        for digest in digests {
-            match is_long {
-                true => bytes.extend_from_slice(&digest.to_bytes()),
-                false => bytes.extend_from_slice(&digest.to_bytes()[..SHORT]),
+        let mut bytes = vec![0; 1 + digests.len() * if is_long { LONG } else { SHORT }];
+        bytes[0] = is_long.into();
+        if is_long {
+            for (record, digest) in bytes[1..].chunks_exact_mut(LONG).zip(digests) {
+                record.copy_from_slice(&digest.to_bytes());
+            }
+        } else {
+            for (record, digest) in bytes[1..].chunks_exact_mut(SHORT).zip(digests) {
+                record[..4].copy_from_slice(&digest.bucket.to_le_bytes());
+                record[4..12].copy_from_slice(&digest.row.to_le_bytes());
+                record[12..].copy_from_slice(&(digest.key_id as i64).to_le_bytes());
             }
         }
         bytes

@@ -30,6 +30,16 @@ impl RowHasher {
 
     /// The bucket and the key id of each row. It reads the fields of the exact key only.
     pub fn hash_keys(&self, columns: Columns<'_>, rows: usize) -> Vec<RowDigest> {
+        // The commonest case, in which each digest is written just once.
+        if self.scheme.has_integer_key && matches!(self.scheme.buckets, Buckets::Ranges(_)) {
+            let ids = self.key_ids(columns(self.scheme.exact_key.fields[0]), rows);
+            let digest = |(key_id, bucket): (i128, i32)| RowDigest {
+                key_id,
+                bucket,
+                ..RowDigest::default()
+            };
+            return ids.into_iter().zip(self.buckets(columns, rows)).map(digest).collect();
+        }
         let mut digests = vec![RowDigest::default(); rows];
         if self.scheme.buckets.use_key_digest() || !self.scheme.has_integer_key {
             for (digest, bits) in digests.iter_mut().zip(self.key_hashes(columns, rows)) {

@@ -372,7 +372,8 @@ impl PinnedPart {
             while let Some(batch) = batches.try_next().await? {
                 for piece in split_batch(batch) {
                     let piece = piece?;
-                    let bytes = batch_bytes(&piece);
+                    // A piece of several rows is never that large.
+                    let bytes = if piece.num_rows() == 1 { batch_bytes(&piece) } else { 0 };
                     if bytes > MAX_BATCH_BYTES {
                         long_rows.grow_to(BATCHES_HELD * bytes).map_err(|error| side.in_error(error))?;
                     }

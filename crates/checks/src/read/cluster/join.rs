@@ -1,10 +1,12 @@
 //! The join on an executor: it gets the digests of both sides for some keys, and passes on those
-//! of the keys that differ. Of all other rows it sends only the totals.
+//! of the keys that differ, or if most do, those of the buckets that differ. Of all other rows it
+//! sends only the totals.
 
 use async_stream::try_stream;
 use concord_canon::{PerSide, Role, SOURCE, TARGET};
 use concord_federation::cluster::Messages;
 use concord_memory::MemoryBudget;
+use datafusion::common::HashSet;
 use futures::TryStreamExt;
 
 use super::message::{DIGESTS_IN_A_MESSAGE, Message, Spool};
@@ -13,11 +15,16 @@ use crate::sort::{Sorted, Sorter};
 
 /// A key with more rows than this is passed on whole, for the coordinator to join again.
 const MAX_WAITING_DIGESTS: usize = 4 * DIGESTS_IN_A_MESSAGE;
+/// One digest in this many is sampled. It is picked by its value, so equal rows are picked together.
+const SAMPLE_STEP: u64 = 256;
+/// A smaller sample says too little, and stands for a sort that is soon done.
+const MIN_SAMPLE: usize = 100;
 
 /// Sorts only the rows of the buckets in which what it has of the two sides does not add up alike.
 pub fn join(mut messages: Messages, memory: MemoryBudget) -> Messages {
     Box::pin(try_stream! {
         let mut totals = PerSide::<Totals>::default();
+        let mut sample = PerSide::<HashSet<u64>>::default();
         let mut spool = Spool::default();
         while let Some(bytes) = messages.try_next().await? {
             let Ok(Message::Digests(role, digests)) = Message::decode(&bytes) else {
@@ -25,6 +32,11 @@ pub fn join(mut messages: Messages, memory: MemoryBudget) -> Messages {
                 continue;
             };
             totals[role].extend(digests.iter().map(RowDigest::total));
+            for digest in &digests {
+                if digest.row % SAMPLE_STEP == 0 {
+                    sample[role].insert(digest.row);
+                }
+            }
             spool.add(&bytes)?;
         }
         let differs = |at: BucketId| totals[SOURCE].get(at) != totals[TARGET].get(at);
@@ -35,12 +47,18 @@ pub fn join(mut messages: Messages, memory: MemoryBudget) -> Messages {
             }
         }
         if totals.iter().flat_map(Totals::iter).any(|(at, _)| differs(at)) {
+            // The coordinator sorts what it gets, so a sort here pays only if it leaves out most rows.
+            let is_worth_sorting = !mostly_differs(&sample);
             let mut sorters = [(); 2].map(|()| Sorter::new(&memory));
             for message in spool.read()? {
                 tokio::task::consume_budget().await;
-                let (role, digests) = message?;
-                let mut wanted = digests.into_iter().filter(|digest| differs(digest.bucket_id()));
-                wanted.try_for_each(|digest| sorters[role].push(digest))?;
+                let (role, mut digests) = message?;
+                digests.retain(|digest| differs(digest.bucket_id()));
+                if is_worth_sorting {
+                    digests.into_iter().try_for_each(|digest| sorters[role].push(digest))?;
+                } else {
+                    yield Message::Digests(role, digests).encode();
+                }
             }
             let [source, target] = sorters.map(Sorter::finish);
             let mut differing = match_keys([source?, target?]);
@@ -49,6 +67,13 @@ pub fn join(mut messages: Messages, memory: MemoryBudget) -> Messages {
             }
         }
     })
+}
+
+/// Whether over half of the sampled rows have no equal on the other side.
+fn mostly_differs([source, target]: &PerSide<HashSet<u64>>) -> bool {
+    let rows = source.len() + target.len();
+    let matched = 2 * source.intersection(target).count();
+    rows >= MIN_SAMPLE && 2 * matched < rows
 }
 
 fn match_keys(mut sides: PerSide<Sorted<RowDigest>>) -> Messages {
