@@ -16,7 +16,7 @@ import { Badge } from "../ui/states.js";
 import { html, useLayoutEffect, useState } from "../ui/view.js";
 import { Button, Problem, SqlPanel } from "../ui/widgets.js";
 import { hinted, runAgain } from "./again.js";
-import { SignOff } from "./sign-off.js";
+import { SignOff, isBound } from "./sign-off.js";
 
 const FIRST_POLL_MS = 100;
 const SLOWEST_POLL_MS = 1000;
@@ -74,8 +74,7 @@ function Ended({ run, route, caller, isOneTable }) {
     <${Actions} run=${run} caller=${caller} start=${work.run} />
     ${run.results.some((row) => row.status !== "error") && file("report", "report")}
   `;
-  // The rows of a query over differences may lack what binds a sign-off.
-  const canSignOff = run.mode !== "keys" && run.diffs.every((each) => each.kind && each.row_key);
+  const canSignOff = run.mode !== "keys" && run.diffs.every(isBound);
   return html`
     ${isOneTable && html`<p><a href=${address}>← All tables of run ${run.run_id}</a></p>`}
     ${run.monitor !== null && html`<${LaterRun} run=${run} />`}

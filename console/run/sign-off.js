@@ -116,6 +116,14 @@ function SaveList({ run, title, rows, buttons, onClose, children }) {
   <//>`;
 }
 
+/**
+ * Whether a difference has the values that bind a sign-off. The rows of a monitor's own query may lack them.
+ * @param {Difference} difference
+ */
+export function isBound({ kind, row_key: key, column_name: column, row_values: row }) {
+  return Boolean(kind && key && (row || column));
+}
+
 /** @param {Difference} difference */
 function isMasked({ row_key: key, row_values: row, source_value: source, target_value: target }) {
   const inner = [key, row].flatMap((json) => members(json ?? "{}").map(([, value]) => value));

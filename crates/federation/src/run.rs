@@ -34,6 +34,8 @@ pub struct RunContext {
     pub differences_to_keep: usize,
     /// Whether a content check keeps changed cells and findings, and not keys alone.
     pub keep_cells: bool,
+    /// Whether a function that lists differences keeps their findings and their map too.
+    pub keep_findings_of_lists: bool,
     /// What the option `infer_key` is for a check that does not give it.
     pub infers_keys: bool,
     /// Whether it keeps, beside those, the other values of each differing row.
@@ -76,6 +78,7 @@ impl RunContext {
             must_be_current: false,
             differences_to_keep: 0,
             keep_cells: false,
+            keep_findings_of_lists: false,
             infers_keys: false,
             keep_rows: false,
             kept_memory: OnceLock::new(),

@@ -222,8 +222,8 @@ impl Reported {
                 each.source_value = None;
                 each.target_value = None;
                 each.hint = None;
-                each.row_values = None;
             }
+            each.row_values = None;
             for text in [&mut each.row_key, &mut each.source_value, &mut each.target_value] {
                 *text = short(text);
             }

@@ -208,8 +208,11 @@ impl ResultCollector {
                     && (is_renamed || evidence[*index].check_name == result.check_name)
             };
             let behind: Vec<usize> = (0..evidence.len()).filter(is_behind).collect();
-            // A result that lists the rows of its query has its differences already.
-            if result.kept.is_empty() {
+            // A result that lists the rows of its query has its differences already. It takes the
+            // explanation of the list, but not that of another call in the query.
+            let is_of_one_list =
+                matches!(behind[..], [only] if evidence[only].differences.is_empty());
+            if result.kept.is_empty() || is_of_one_list {
                 for index in &behind {
                     if holders[*index].is_none_or(|(status, _)| status < result.status) {
                         holders[*index] = Some((result.status, place));
@@ -308,7 +311,7 @@ fn difference_from_row(mut record: Record) -> Difference {
         target_value: record.remove("target_value"),
         cause: record.remove("cause"),
         hint: record.remove("hint"),
-        row_values: None,
+        row_values: record.remove("row_values"),
     };
     // The rows of `reconcile_explain`, or of a query over differences, have no key.
     if difference.row_key.is_none() && !record.is_empty() {

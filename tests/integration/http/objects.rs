@@ -193,3 +193,37 @@ async fn a_failed_run_of_a_monitor_explains_itself_and_its_alert_links_to_it() {
     assert_eq!(pick(&api.run_monitor("\"none\"").await, "findings diffs"), json!([[], []]));
     api.conforms().await;
 }
+
+#[tokio::test]
+async fn a_monitor_that_lists_differences_explains_them_unless_its_query_leaves_some_out() {
+    let receiver = Receiver::start().await;
+    let sides = "('shop.orders', 'dw.orders', mask_columns => 'customer')";
+    let monitor = |name: &str, query: &str| {
+        format!("CREATE MONITOR {name} SCHEDULE '1 day' AS {};", query.replace("()", sides))
+    };
+    let init = [
+        monitor("cells", "select * from reconcile_diff()"),
+        monitor("patterns", "SELECT * FROM reconcile_explain() ORDER BY kind"),
+        monitor("some_columns", "SELECT kind, row_key FROM reconcile_diff()"),
+        monitor("some_rows", "SELECT * FROM reconcile_diff() WHERE kind = 'extra'"),
+        format!("CREATE CHANNEL c FROM '{}'; CREATE ALERT a ON some_rows NOTIFY c", receiver.url),
+    ];
+    let api = Api::start(&init.concat()).await;
+    let request = json!({ "mask_columns": "customer" });
+    let from_form = api.run("row-level", super::request("orders", request)).await;
+    let parts = "findings columns bucket_map";
+    let cells = api.run_monitor("cells").await;
+    assert_eq!(pick(&cells, parts), pick(&from_form, parts));
+    assert_eq!(cells["diffs"], from_form["diffs"]);
+    assert!(!cells.to_string().to_lowercase().contains("customer 7"));
+    assert_eq!(pick(&api.run_monitor("patterns").await, parts), pick(&from_form, parts));
+    for name in ["some_columns", "some_rows"] {
+        assert_eq!(pick(&api.run_monitor(name).await, parts), json!([[], [], null]));
+    }
+
+    eventually("the alert is sent", async || !receiver.messages().is_empty()).await;
+    let alert = &receiver.messages()[0];
+    let quoted = &alert["results"][0]["first_differences"][0];
+    assert_eq!(pick(quoted, "kind row_values"), json!(["extra", null]));
+    api.conforms().await;
+}

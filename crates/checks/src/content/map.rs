@@ -1,10 +1,10 @@
 //! What a report shows beyond the differences: the buckets as a map, and differing rows whole.
 
 use concord_canon::{SOURCE, TARGET, Value};
-use concord_report::{BucketMap, BucketSpan, WholeRow};
+use concord_report::{BucketMap, BucketSpan, Evidence, WholeRow};
 
 use super::Content;
-use crate::bind::Fields;
+use crate::bind::{Comparison, Field, Fields};
 use crate::diff::RowDifference;
 use crate::read::NO_RANGE;
 
@@ -14,8 +14,23 @@ const MAX_VALUE_CHARS: usize = 200;
 const MAX_WHOLE_ROW_BYTES: usize = 8 << 20;
 
 impl Content {
+    /// The evidence that goes with the findings: the compared columns, and the map.
+    pub fn columns_and_map(&self) -> Evidence {
+        let Comparison { fields, sides, .. } = &*self.comparison;
+        let expression = |field: &Field| {
+            let source = &sides[SOURCE].column(field.columns[SOURCE]).name;
+            (*source != field.name).then(|| (field.name.clone(), source.clone()))
+        };
+        Evidence {
+            columns: fields.names(&fields.positions()),
+            expressions: fields.iter().filter_map(expression).collect(),
+            map: Some(self.map()),
+            ..Evidence::default()
+        }
+    }
+
     /// The buckets of all groups, with neighbours joined until few enough are left to draw.
-    pub fn map(&self) -> BucketMap {
+    fn map(&self) -> BucketMap {
         let buckets = &self.diff.plan.scheme.buckets;
         let count = buckets.count();
         let ranged = buckets.ranges().map(|ranges| (ranges, &self.comparison.fields[ranges.field]));

@@ -18,6 +18,7 @@ use std::sync::Arc;
 use concord_canon::{PerSide, Role, SOURCE, TARGET};
 use concord_error::{ErrorKind, Result};
 use concord_federation::{Disclosure, TableProgress};
+use concord_report::Finding;
 
 use self::checkpoints::Checkpoints;
 pub use self::findings::Findings;
@@ -39,6 +40,8 @@ pub struct Content {
     pub diff: Diff,
     /// The tables declare no key, and that of the comparison has been proved to be one.
     pub has_inferred_key: bool,
+    /// What a function that lists the differences has made of them, once it has listed all.
+    pub findings: Vec<Finding>,
     /// Where each side's keys lie, if that is known.
     extents: PerSide<Extent>,
     placement: Placement,
@@ -165,6 +168,7 @@ impl Content {
             comparison: Arc::clone(comparison),
             diff,
             has_inferred_key: false,
+            findings: Vec::new(),
             extents,
             placement,
             sides,

@@ -155,19 +155,11 @@ async fn finish_counting(content: &mut Content) -> Result<Evidence> {
     if content.diff.has_unlisted && !findings.is_empty() {
         content.diff.notes.push(Note::FindingsOfFirst { rows: MAX_EXPLAINED_ROWS });
     }
-    let mut evidence =
-        Evidence { differences: kept, more_differences, findings, ..Evidence::default() };
+    let mut evidence = Evidence::default();
     if run.keep_cells {
-        evidence.columns = fields.names(&fields.positions());
-        let expression = |field: &Field| {
-            let source = &content.comparison.sides[SOURCE].column(field.columns[SOURCE]).name;
-            (*source != field.name).then(|| (field.name.clone(), source.clone()))
-        };
-        evidence.expressions = fields.iter().filter_map(expression).collect();
-        evidence.map = Some(content.map());
-        evidence.whole_rows = whole_rows.rows;
+        evidence = Evidence { whole_rows: whole_rows.rows, ..content.columns_and_map() };
     }
-    Ok(evidence)
+    Ok(Evidence { differences: kept, more_differences, findings, ..evidence })
 }
 
 fn entry(

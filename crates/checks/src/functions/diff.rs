@@ -10,7 +10,7 @@ use futures::stream::BoxStream;
 
 use super::listing::{Listing, MISSING_COLUMN, hint_to_ignore};
 use super::row::result_row;
-use crate::content::Content;
+use crate::content::{Content, Findings};
 use crate::options::FunctionName;
 
 result_row! {
@@ -77,11 +77,21 @@ impl Listing for DiffRow {
 
     fn list(content: &mut Content) -> BoxStream<'_, Result<Self>> {
         let fields = Arc::clone(&content.comparison.fields);
+        let is_explained = content.comparison.cx.run.keep_findings_of_lists;
+        let mut findings = is_explained.then(|| Findings::new(content));
         Box::pin(try_stream! {
             while let Some(difference) = content.diff.next().await? {
-                for entry in difference.describe(&fields).entries(&fields) {
+                let described = match &mut findings {
+                    Some(findings) => findings.add(&difference),
+                    None => difference.describe(&fields),
+                };
+                for entry in described.entries(&fields) {
                     yield Self::new(entry);
                 }
+            }
+            if let Some(findings) = findings {
+                let found = findings.finish(content).await?;
+                content.findings = found;
             }
         })
     }

@@ -45,7 +45,8 @@ impl Listing for FindingRow {
             while let Some(difference) = content.diff.next().await? {
                 findings.add(&difference);
             }
-            Ok(findings.finish(content).await?.into_iter().map(Self::from).collect())
+            content.findings = findings.finish(content).await?;
+            Ok(content.findings.iter().cloned().map(Self::from).collect())
         })
     }
 }

@@ -86,7 +86,12 @@ impl<L: Listing> Listed<L> {
             }
             let coverage = content.coverage();
             coverage.notes().iter().for_each(|note| bound.cx.notice(note));
-            bound.record(L::FUNCTION.short(), &coverage, Evidence { is_cut_short, ..Evidence::default() });
+            let mut kept = Evidence::default();
+            if bound.cx.run.keep_findings_of_lists {
+                kept = content.columns_and_map();
+                kept.findings = std::mem::take(&mut content.findings);
+            }
+            bound.record(L::FUNCTION.short(), &coverage, Evidence { is_cut_short, ..kept });
         })
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod ad_hoc;
 mod pair_runs;
+mod whole_list;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use concord_store::history::RunEntry;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
+use self::whole_list::gives_whole_list;
 use crate::dependencies;
 use crate::plan::Planner;
 use crate::statement::Kind;
@@ -73,6 +75,9 @@ impl RunSql for MonitorSql {
             run.job = request.job.map(|name| Arc::new(Job::new(name, true)));
             run.differences_to_keep = request.differences_to_keep;
             run.keep_cells = request.differences_to_keep > 0;
+            run.keep_findings_of_lists = run.keep_cells
+                && one_query(request.query)
+                    .is_ok_and(|query| query.kind.tree().is_some_and(gives_whole_list));
             let run = Arc::new(run);
             let _listed = self.0.activity.enter_check(request.run_id, request.query, &run);
             judge_into(results, &session, request.query, &run).await
