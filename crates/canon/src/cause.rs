@@ -5,7 +5,7 @@ use bigdecimal::{BigDecimal, RoundingMode, Zero};
 use crate::calendar::{self, DAY, SECOND};
 use crate::precision::both_in_nanos;
 use crate::reading::fold_case;
-use crate::{Form, Kind, Precision, Role, Rule, SOURCE, TARGET, Value, Zone, number};
+use crate::{Form, Kind, Precision, Role, Rule, SOURCE, TARGET, Value, Zone, json, number};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Cause {
@@ -55,6 +55,8 @@ pub enum Remedy {
     BinaryFormat(&'static str),
     DateFormat(String),
     NullText(String),
+    /// Read both columns in this form.
+    CompareAs(Form),
 }
 
 impl Remedy {
@@ -116,6 +118,7 @@ pub fn diagnose(rule: &Rule, source: &Value<'_>, target: &Value<'_>) -> Diagnosi
         (_, Value::Null) => Cause::BecameNull.saying("became NULL", None),
         (Value::Null, _) => Cause::Other.saying("is NULL in the source only", None),
         (Value::Text(a), Value::Text(b)) => of_texts(a, b),
+        (Value::Json(a), Value::Json(b)) if rule.form() == Form::Json => of_documents([a, b]),
         (Value::Json(_), Value::Json(_)) => of_members(rule, [source, target]),
         (Value::Bytes(a), Value::Bytes(b)) if !b.is_empty() && a.starts_with(b) => {
             Cause::Truncated.saying(format!("is cut at {} bytes", b.len()), None)
@@ -130,6 +133,16 @@ pub fn diagnose(rule: &Rule, source: &Value<'_>, target: &Value<'_>) -> Diagnosi
         phrase: "differs".into(),
         remedy: None,
     })
+}
+
+/// Two canonical documents, of which one is a string that holds the other.
+fn of_documents(documents: [&str; 2]) -> Option<Diagnosis> {
+    let holds_the_other = |side: &Role| {
+        let held = serde_json::from_str::<String>(documents[*side]).ok();
+        held.and_then(|held| json::canonical(&held)).as_deref() == Some(documents[side.other()])
+    };
+    let side = Role::BOTH.into_iter().find(holds_the_other)?;
+    Cause::Other.saying(format!("is inside a JSON string in the {side}"), None)
 }
 
 /// The first member in which two collections differ, if they have the same lengths and keys.

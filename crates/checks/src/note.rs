@@ -39,6 +39,8 @@ pub enum Note {
     KeySearchFailed(String),
     /// Columns of two text files, and the type that both were found to hold.
     GuessedType(Vec<String>, Form),
+    /// Columns of two JSON files in which some strings look like the other values.
+    MixedJson(Vec<String>),
     /// The bounds are as they may be shown.
     Window {
         column: String,
@@ -249,6 +251,11 @@ impl fmt::Display for Note {
             Self::GuessedType(columns, form) => {
                 format!("{}: compared as {form}, which is what both sides hold", columns.join(", "))
             }
+            Self::MixedJson(columns) => format!(
+                "{}: compared as json, in which a string equals no number, boolean or document; \
+                 compare_as gives both sides one type",
+                columns.join(", ")
+            ),
             Self::Window { column, from, to, is_past_the_source } => {
                 let from = from.as_ref().map_or("from the start".into(), |at| format!("after {at}"));
                 let to = to.as_ref().map_or(String::new(), |at| format!(" up to {at}"));

@@ -26,9 +26,19 @@ const COPIES: [Copy; 10] = [
     ),
     ("pandas.csv", "", &["1 big", "1 span", "2 exact"]),
     ("polars.parquet", "", &["1 span", "1 zoned_clock", "2 zoned_clock"]),
-    ("polars.jsonl", "", &["1 span", "1 zoned_clock", "2 zoned_clock"]),
+    // Polars has no type for JSON, and writes a document as a string.
+    (
+        "polars.jsonl",
+        "compare_as => ['doc = json', 'docb = json']",
+        &["1 span", "1 zoned_clock", "2 zoned_clock"],
+    ),
     ("delta", "", &[]),
 ];
+
+/// Whether these are the options for the text of `COPY`.
+fn has_no_header(options: &str) -> bool {
+    options.starts_with("quoting")
+}
 
 /// The tables of tests/writers/everything.sql as source `pg`, and the copies of one of them.
 struct Exports {
@@ -61,8 +71,10 @@ impl Exports {
             let copy = self.path(file);
             let forward = format!("'pg.original', {copy}");
             // A source with no header would give the columns other names.
-            let backward =
-                if options.is_empty() { format!("{copy}, 'pg.original'") } else { forward.clone() };
+            let backward = match has_no_header(options) {
+                true => forward.clone(),
+                false => format!("{copy}, 'pg.original'"),
+            };
             for sides in [forward, format!("{backward}, strategy => 'stream'")] {
                 let comma = if options.is_empty() { "" } else { ", " };
                 let sql = format!("SELECT * FROM reconcile_diff({sides}{comma}{options})");
@@ -85,7 +97,7 @@ impl Exports {
 #[tokio::test]
 async fn each_copy_differs_just_where_its_tool_lost_something() {
     let exports = Exports::new("original").await;
-    for (file, options, _) in COPIES.iter().filter(|(_, options, _)| !options.is_empty()) {
+    for (file, options, _) in COPIES.iter().filter(|(_, options, _)| has_no_header(options)) {
         let plain =
             format!("SELECT * FROM reconcile_content('pg.original', {})", exports.path(file));
         assert_contains(&whole(&exports.concord.error(&plain).await), &[options]);

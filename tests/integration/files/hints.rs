@@ -18,7 +18,7 @@ const COPIED: &str = "1\ttab\\there\\r\\nand a \\\\ there\t\\\\x00ff5c\t2026-01-
 
 impl Desk {
     /// Fails unless each finding has `hint`, and the check passes with it.
-    async fn needs(&self, arguments: &str, hint: &str) {
+    pub(super) async fn needs(&self, arguments: &str, hint: &str) {
         assert_eq!(&self.content(arguments).await["status"], "fail", "{arguments}");
         let sql = format!("SELECT DISTINCT hint FROM reconcile_explain({arguments})");
         assert_eq!(self.concord.lines(&sql).await, [hint], "{arguments}");

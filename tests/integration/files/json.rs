@@ -44,7 +44,7 @@ async fn json_keeps_digits_empty_texts_and_nested_values() {
         "t.jsonl",
         r#"{"id": 9007199254740993, "n": 0.12345678901234567890123, "note": "", "doc": {"a":[1,{"b":2.0}]}, "ok": true}
            {"id": 2, "n": 1.234, "note": "", "doc": "text", "ok": false}
-           {"id": 3, "doc": "[1]"}"#,
+           {"id": 3, "doc": [1]}"#,
     );
     let sides = format!("'pg.t', {file}, decimal_mark => ','");
     assert_eq!(desk.differences(&sides).await, ["changed|{\"id\":2}|note|NULL|"]);
@@ -101,4 +101,48 @@ async fn strings_of_json_stay_strings() {
     }
     desk.write("t.jsonl", r#"{"v": "1.10"} {"v": "2.500"}"#);
     assert_eq!(desk.select("t.jsonl").await, ["1.10", "2.500"]);
+}
+
+#[tokio::test]
+async fn a_string_equals_no_other_value_of_another_json_file() {
+    let desk = Desk::new().await;
+    // Other rows come first, so that the two stand among values of each type, and in a block.
+    let write = |name: &str, usual: &str, value: &str| {
+        let values = std::iter::repeat_n(usual, 20).chain([value]).chain([usual; 5]);
+        let line = |(id, value)| format!("{{\"id\":{id},\"v\":{value}}}\n");
+        desk.write(name, (1..).zip(values).map(line).collect::<String>())
+    };
+    for (string, value, form) in [
+        (r#""5""#, "5", "number"),
+        (r#""true""#, "true", "boolean"),
+        (r#""{\"a\":1}""#, r#"{"a":1}"#, "json"),
+        (r#""[1]""#, "[1]", "json"),
+    ] {
+        for usual in ["null", "7", "false", "[7]", r#""word""#, r#""2026-01-31""#] {
+            let (a, b) = (write("a.jsonl", usual, string), write("b.jsonl", usual, value));
+            let sides = format!("{a}, {b}, key => 'id'");
+            assert_eq!(desk.content(&sides).await.counts(), (0, 0, 1), "{string} among {usual}");
+            desk.same(&format!("{sides}, compare_as => 'v = {form}'")).await;
+        }
+    }
+    let (a, b) = (write("a.jsonl", r#""5""#, "1.0"), write("b.jsonl", r#""5""#, "1"));
+    assert_contains(&desk.same(&format!("{a}, {b}, key => 'id'")).await, &["v: compared as json"]);
+    // CSV has no strings.
+    let csv = desk.write("t.csv", "v\n5\n6\n");
+    desk.same(&format!("{csv}, {}", desk.write("t.jsonl", r#"{"v": "5"} {"v": 6}"#))).await;
+}
+
+#[tokio::test]
+async fn a_document_that_was_encoded_twice_differs_from_a_json_column() {
+    let desk = Desk::with_postgres(
+        r#"CREATE TABLE once (id int PRIMARY KEY, doc jsonb); INSERT INTO once VALUES (1, '{"a": 1}');
+           CREATE TABLE twice AS SELECT id, to_jsonb(doc::text) AS doc FROM once"#,
+    )
+    .await;
+    let file = desk.write("t.jsonl", r#"{"id": 1, "doc": "{\"a\": 1}"}"#);
+    desk.needs(&format!("'pg.once', {file}"), "compare_as => ['doc = json']").await;
+    desk.same(&format!("'pg.twice', {file}, key => 'id'")).await;
+    let sql = "SELECT summary FROM reconcile_explain('pg.once', 'pg.twice')";
+    let summary = desk.concord.lines(sql).await.concat();
+    assert_contains(&summary, &["doc is inside a JSON string in the target"]);
 }

@@ -130,6 +130,7 @@ impl Field {
             Remedy::BinaryFormat(word) => vec![(BINARY_FORMAT.name, (*word).into())],
             Remedy::DateFormat(item) => vec![(DATE_FORMAT.name, item.clone())],
             Remedy::NullText(text) => vec![(NULL_TEXT.name, text.clone())],
+            Remedy::CompareAs(form) => vec![(COMPARE_AS.name, set_to(form.to_string()))],
             Remedy::TimeZone(role, zone) => {
                 let option = [SOURCE_TIME_ZONE.name, TARGET_TIME_ZONE.name][*role];
                 vec![(option, set_to(zone.to_string()))]

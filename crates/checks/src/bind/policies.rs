@@ -142,6 +142,10 @@ impl Policies {
         self.by_pair.get(&pair)?.policy.compare_as
     }
 
+    pub(super) fn has_tolerance(&self, pair: usize) -> bool {
+        self.by_pair.get(&pair).is_some_and(|named| named.policy.tolerance.is_some())
+    }
+
     pub(super) fn compare_as(&mut self, pair: usize, form: Form) {
         self.by_pair.entry(pair).or_default().policy.compare_as = Some(form);
     }

@@ -15,6 +15,7 @@ pub struct Spelled {
     column: String,
     /// It is a text file's. Otherwise it is SQLite's, to which only `date_format` applies.
     is_text: bool,
+    is_json: bool,
     other_quoting: Option<Quoting>,
     /// The check's `quoting` would change how the other side is read too.
     shares_quoting: bool,
@@ -38,6 +39,7 @@ impl Spelled {
             || Self {
                 column: column.name.clone(),
                 is_text: files.is_some(),
+                is_json: files.is_some_and(|files| files.is_json()),
                 other_quoting: files.and_then(|files| files.other_quoting()),
                 shares_quoting: other_files.any(|files| files.has_quoting()),
             },
@@ -69,6 +71,16 @@ impl Spelled {
         BinaryFormat::ALL.into_iter().filter_map(reread).collect()
     }
 
+    /// `text` is a string of JSON, in its quotes.
+    fn as_document(text: &str, role: Role) -> Option<Rereading> {
+        let held = serde_json::from_str::<String>(text).ok()?;
+        held.starts_with(['{', '[']).then(|| Rereading {
+            value: Some(held),
+            phrase: format!("is inside a JSON string in the {role}"),
+            remedy: Some(Remedy::CompareAs(Form::Json)),
+        })
+    }
+
     fn with_other_quoting(&self, text: &str, role: Role) -> Vec<Rereading> {
         let Some(quoting) = self.other_quoting else { return Vec::new() };
         let word = quoting.word();
@@ -95,6 +107,7 @@ impl Spelled {
         let mut all = match form {
             Form::Date | Form::Timestamp => self.as_counts(text, role),
             Form::Binary if self.is_text => Self::as_bytes(text, role),
+            Form::Json if self.is_json => Vec::from_iter(Self::as_document(text, role)),
             _ => Vec::new(),
         };
         all.extend(self.with_other_quoting(text, role));

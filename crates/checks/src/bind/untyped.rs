@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use concord_canon::{Form, Kind, PerSide, Role, SOURCE, TARGET};
-use concord_federation::files::{Currencies, Guess, ReadAs};
+use concord_federation::files::{Currencies, FileTable, Guess, ReadAs};
 
 use super::{Columns, Policies};
 use crate::note::Note;
@@ -14,7 +14,9 @@ use crate::side::{Part, Side};
 pub fn settle(sides: &mut PerSide<Side>, columns: &Columns, policies: &mut Policies) -> Vec<Note> {
     let mut kinds = PerSide::<Vec<_>>::default();
     let mut guessed = BTreeMap::new();
+    let mut mixed = Vec::new();
     for (index, pair) in columns.pairs.iter().enumerate() {
+        let opens_strings = policies.compared_as(index) == Some(Form::Json);
         let types = Role::BOTH.map(|side| &sides[side].column(pair.columns[side]).ty);
         let kind = match (policies.compared_as(index), types.map(|ty| ty.is_untyped())) {
             (_, [false, false]) => continue,
@@ -23,6 +25,14 @@ pub fn settle(sides: &mut PerSide<Side>, columns: &Columns, policies: &mut Polic
             _ if types.iter().any(|ty| ty.bit_width().is_some()) => Kind::TEXT,
             (None, [true, false]) => types[TARGET].kind,
             (None, [false, true]) => types[SOURCE].kind,
+            // A tolerance says that the column holds numbers or times.
+            (None, [true, true])
+                if could_mistake_strings(sides, pair.columns) && !policies.has_tolerance(index) =>
+            {
+                policies.compare_as(index, Form::Json);
+                mixed.extend((!pair.ignored).then(|| pair.name.clone()));
+                Kind::Json
+            }
             (None, [true, true]) => {
                 let source = guess(&sides[SOURCE], pair.columns[SOURCE]);
                 let form = shared_form(source, guess(&sides[TARGET], pair.columns[TARGET]));
@@ -41,13 +51,32 @@ pub fn settle(sides: &mut PerSide<Side>, columns: &Columns, policies: &mut Polic
             policies.keep_currencies(index);
         }
         for side in Role::BOTH {
-            kinds[side].push((pair.columns[side], ReadAs { kind, keeps_currency }));
+            kinds[side].push((pair.columns[side], ReadAs { kind, keeps_currency, opens_strings }));
         }
     }
     for side in sides {
         read_as(side, &kinds[side.role]);
     }
-    guessed.into_values().map(|(form, names)| Note::GuessedType(names, form)).collect()
+    let notes = guessed.into_values().map(|(form, names)| Note::GuessedType(names, form));
+    notes.chain((!mixed.is_empty()).then_some(Note::MixedJson(mixed))).collect()
+}
+
+/// Whether both sides are JSON files, and a string in a pair of their columns could be taken for
+/// another value in it, as `"5"` for `5`.
+fn could_mistake_strings(sides: &PerSide<Side>, columns: PerSide<usize>) -> bool {
+    let mut stored: Vec<(&FileTable, usize)> = Vec::new();
+    for role in Role::BOTH {
+        for part in &sides[role].parts {
+            match (part.files(), part.stored(columns[role])) {
+                (Some(files), Some(column)) if files.is_json() && !files.is_partition(column) => {
+                    stored.push((files, column));
+                }
+                _ => return false,
+            }
+        }
+    }
+    stored.iter().any(|(files, column)| files.has_lookalikes(*column))
+        && stored.iter().any(|(files, column)| files.has_more_than_strings(*column))
 }
 
 fn guess(side: &Side, column: usize) -> Guess {

@@ -37,11 +37,13 @@ pub struct ReadAs {
     pub kind: Kind,
     /// Its partner has currency signs too, and not all are the same, so a number keeps its sign.
     pub keeps_currency: bool,
+    /// The user has asked for JSON, so a string that holds a document is read as that document.
+    pub opens_strings: bool,
 }
 
 impl From<Kind> for ReadAs {
     fn from(kind: Kind) -> Self {
-        Self { kind, keeps_currency: false }
+        Self { kind, keeps_currency: false, opens_strings: false }
     }
 }
 
@@ -80,7 +82,9 @@ pub enum Spelling {
         is_given: bool,
     },
     Time,
-    Json,
+    Json {
+        opens_strings: bool,
+    },
     /// With no format, a cell is its own bytes unless it is in the standard spelling.
     Binary(Option<BinaryFormat>),
     EscapedBytes,
@@ -117,10 +121,8 @@ impl Spelling {
                 Some((nanos, None)) => Some(calendar::format_time(nanos)),
                 _ => None,
             },
-            // A string may hold a document, and else it is one.
-            Self::Json if cell.sort == Sort::String && !text.starts_with(['{', '[']) => {
-                serde_json::to_string(text).ok()
-            }
+            Self::Json { opens_strings: true } if text.starts_with(['{', '[']) => None,
+            Self::Json { .. } if cell.sort == Sort::String => serde_json::to_string(text).ok(),
             Self::Binary(Some(format)) => format.read(text),
             Self::EscapedBytes => binary::read_python(text).or_else(|| binary::read_escaped(text)),
             _ => None,
@@ -148,7 +150,8 @@ pub struct Clues<'a> {
 
 impl Clues<'_> {
     /// The spelling in which the column holds values of a kind.
-    pub fn spelling(&self, ReadAs { kind, keeps_currency }: ReadAs) -> Result<Spelling> {
+    pub fn spelling(&self, read_as: ReadAs) -> Result<Spelling> {
+        let ReadAs { kind, keeps_currency, opens_strings } = read_as;
         Ok(match kind {
             _ if kind.is_number() => Spelling::Number {
                 mark: self.mark(kind)?,
@@ -162,7 +165,7 @@ impl Clues<'_> {
                 format => Spelling::Date { format, is_given: self.given.dates.is_some() },
             },
             Kind::Time { .. } => Spelling::Time,
-            Kind::Json => Spelling::Json,
+            Kind::Json => Spelling::Json { opens_strings },
             Kind::Binary { .. } => match self.given.binary {
                 None if self.total.escaped_bytes > 0 => Spelling::EscapedBytes,
                 format => Spelling::Binary(format),

@@ -18,6 +18,8 @@ pub struct Tally {
     pub times: u64,
     /// JSON's strings, which are no numbers, booleans or documents whatever they look like.
     pub strings: u64,
+    /// Those of them that look like one: `"5"`, `"true"`, `"[1]"`.
+    pub lookalikes: u64,
     /// Bytes such as `\x0a1b`, and such as `a\x00b` or `b'a'`.
     pub prefixed_bytes: u64,
     pub escaped_bytes: u64,
@@ -55,11 +57,13 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, cell: Cell<'_>, line: u64, given: Given) {
         self.cells += 1;
-        self.strings += u64::from(cell.sort == Sort::String);
+        let string = u64::from(cell.sort == Sort::String);
+        self.strings += string;
         let denoised =
             if cell.sort == Sort::Float { number::without_noise(cell.text) } else { None };
         let text = denoised.as_deref().unwrap_or(cell.text);
         if self.add_number(text, cell.sort, line).is_some() {
+            self.lookalikes += string;
             return;
         }
         if binary::is_prefixed_hex(text) {
@@ -73,13 +77,15 @@ impl Tally {
         }
         match text.as_bytes() {
             [b'{', .., b'}'] | [b'[', .., b']'] => {
-                self.documents += u64::from(cell.sort != Sort::String);
+                self.documents += 1 - string;
+                self.lookalikes += string;
             }
             [b'0'..=b'9', b':', ..] | [b'0'..=b'9', _, b':', ..] => {
                 self.times += u64::from(date::clock(text).is_some());
             }
             _ if ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text)) => {
                 self.booleans += 1;
+                self.lookalikes += string;
             }
             bytes if bytes.iter().take(32).any(u8::is_ascii_digit) => {
                 match calendar::parse_timestamp(text) {
@@ -176,6 +182,7 @@ impl Tally {
             documents: self.documents + times * other.documents,
             times: self.times + times * other.times,
             strings: self.strings + times * other.strings,
+            lookalikes: self.lookalikes + times * other.lookalikes,
             prefixed_bytes: self.prefixed_bytes + times * other.prefixed_bytes,
             escaped_bytes: self.escaped_bytes + times * other.escaped_bytes,
             numbers: self.numbers + times * other.numbers,

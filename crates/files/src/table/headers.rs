@@ -1,7 +1,7 @@
 //! What a check must know of how a table's text files were read, to settle it with the other side.
 
 use super::{FileTable, Part};
-use crate::text::{HeaderOrigin, Leftover, Quoting, TextFile};
+use crate::text::{Grammar, HeaderOrigin, Leftover, Quoting, TextFile};
 
 impl FileTable {
     fn text_files(&self) -> impl Iterator<Item = &TextFile> + Clone {
@@ -11,6 +11,23 @@ impl FileTable {
     /// Whether its files are text or workbooks, and so declare no types.
     pub fn is_text(&self) -> bool {
         self.text_files().next().is_some()
+    }
+
+    /// Whether all its files are JSON, which tells a string from any other value.
+    pub fn is_json(&self) -> bool {
+        let is_json = |file: &TextFile| matches!(file.grammar(), Some(Grammar::Json(_)));
+        self.is_text() && self.text_files().all(is_json)
+    }
+
+    /// Whether a column of JSON files has a string that looks like another value, such as `"5"`.
+    pub fn has_lookalikes(&self, column: usize) -> bool {
+        self.files.survey.totals[column].lookalikes > 0
+    }
+
+    /// Whether such a column has a number, a boolean or a document.
+    pub fn has_more_than_strings(&self, column: usize) -> bool {
+        let total = &self.files.survey.totals[column];
+        total.cells > total.strings
     }
 
     /// What its files hold besides the table.
