@@ -3,7 +3,7 @@
 import { HOME, queryString, useQuery } from "../client/address.js";
 import { get, sql } from "../client/api.js";
 import { MODES } from "../compare/modes.js";
-import { Scope, scopeLines } from "../result/scope.js";
+import { Scope } from "../result/scope.js";
 import { subjectOf } from "../result/verdict.js";
 import { Input, Select } from "../ui/fields.js";
 import { Time, count, duration, modeName, sentence } from "../ui/format.js";
@@ -12,6 +12,7 @@ import { Badge, Tally } from "../ui/states.js";
 import { Paged, Table } from "../ui/table.js";
 import { html, useMemo } from "../ui/view.js";
 import { Button, Card, Empty, PageTitle } from "../ui/widgets.js";
+import { readScopes } from "./scopes.js";
 import { Trends } from "./trends.js";
 
 const PAGE_CHARTS = 4;
@@ -87,13 +88,7 @@ async function readRuns(query, signal) {
   /** @type {Omit<RunList, "scopes">} */
   const { runs, next } = await get("/reconciliation/runs", query, signal);
   const ids = runs.map((run) => run.run_id);
-  const options = `
-    SELECT DISTINCT run_id, options FROM concord.results
-    WHERE run_id >= ${ids.at(-1)} AND run_id <= ${ids[0]} AND run_id IN (${ids.join()}) AND options <> '{}'`;
-  const rows = ids.length > 0 ? await sql(options, signal) : [];
-  const callsIn = (/** @type {number} */ id) =>
-    rows.filter((row) => Number(row.run_id) === id).flatMap((row) => JSON.parse(row.options ?? "[]"));
-  return { runs, next, scopes: new Map(ids.map((id) => [id, scopeLines(callsIn(id))])) };
+  return { runs, next, scopes: await readScopes(ids, signal) };
 }
 
 /** @typedef {{filter: Filter, setFilter: (changes: Partial<Filter>) => void}} FilterProps */
@@ -145,7 +140,7 @@ function Runs({ runs, next, scopes, filter, setFilter }) {
       ${target && html`<p><a class="name" href="${HOME}/runs/${run.run_id}${oneTable}">${found[0]}</a></p>`}
       ${run.overview.consistent < run.overview.total && run.overview.total > 1 && html`<p class="tally"><${Tally} overview=${run.overview} /></p>`}
       ${run.status === "error" && run.overview.total <= 1 && html`<p class="note">${run.summary}</p>`}
-      <${Scope} lines=${briefly(scopes.get(run.run_id) ?? [])} />
+      <${Scope} lines=${scopes.get(run.run_id) ?? []} />
     `;
   };
   /** @type {TableColumn<RunSummary>[]} */
@@ -172,12 +167,4 @@ function Runs({ runs, next, scopes, filter, setFilter }) {
       ${next !== null && html`<${Button} onClick=${() => setFilter({ before: String(next) })}>Older runs<//>`}
     </div>
   `;
-}
-
-/**
- * The first lines of a scope, and how many more there are.
- * @param {string[]} lines
- */
-function briefly(lines, shown = 4) {
-  return lines.length > shown + 1 ? [...lines.slice(0, shown), `${count(lines.length - shown)} more`] : lines;
 }

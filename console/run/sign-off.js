@@ -1,6 +1,7 @@
 // Signs differences off into an accept list: a saved view, or a CSV file.
 //
-// Invariant: a row of the list is bound to its tables and its values, so it excuses no other difference.
+// Invariant: a row of the list is bound to its tables and its values, so it excuses no other difference. Only where
+// some of those values are masked, and the user has agreed, is it bound by its key alone.
 
 import { ApiError, sql, startRun } from "../client/api.js";
 import { identifier, literal } from "../client/sql.js";
@@ -34,7 +35,35 @@ const TYPING_PAUSE_MS = 150;
 /** @typedef {{run: Run, differences: Difference[], caller: Caller, onClose: () => void}} SignOffProps */
 
 /** @param {SignOffProps} props */
-export function SignOff({ run, differences, caller, onClose }) {
+export function SignOff({ run, differences, ...props }) {
+  const [isAgreed, setAgreed] = useState(false);
+  const hasMasks = run.results.flatMap(callsOf).some((options) => options.mask_columns);
+  const open = hasMasks ? differences.filter((difference) => !isMasked(difference)) : differences;
+  const isByKey = (/** @type {Difference} */ difference) => hasMasks && holdsMask(difference.row_values);
+  const leftOut = differences.length - open.length;
+  const byKey = open.filter(isByKey).length;
+  if (isAgreed || leftOut + byKey === 0) {
+    const bound = open.map((difference) => (isByKey(difference) ? { ...difference, row_values: null } : difference));
+    return html`<${Signing} run=${run} differences=${bound} ...${props} />`;
+  }
+  return html`<${Dialog} title="Sign off ${counted(differences.length, "difference")}" onClose=${props.onClose}>
+    <div class="notice" role="alert">
+      <p>A masked value cannot be signed off, since the list must hold the true one.</p>
+      ${leftOut > 0 && html`<p>That leaves out ${counted(leftOut, "difference")} in a masked column or with a masked key.</p>`}
+      ${
+        byKey > 0 &&
+        html`<p>${counted(byKey, "missing or extra row")} can be signed off by key alone. Such a row is excused whatever its values become.</p>`
+      }
+    </div>
+    <div class="actions end">
+      <${Button} onClick=${props.onClose}>Close<//>
+      ${open.length > 0 && html`<${Button} class="primary" onClick=${() => setAgreed(true)}>Go on with ${counted(open.length, "difference")}<//>`}
+    </div>
+  <//>`;
+}
+
+/** @param {SignOffProps} props */
+function Signing({ run, differences, caller, onClose }) {
   const [reason, setReason] = useState("");
   const [signedAt] = useState(() => new Date().toISOString());
   const only = run.results.find((row) => row.source_table);
@@ -50,17 +79,12 @@ export function SignOff({ run, differences, caller, onClose }) {
   });
   const title = `Sign off ${counted(differences.length, "difference")}`;
   const close = html`<${Button} onClick=${onClose}>Close<//>`;
-  const hasMasks = run.results.flatMap(callsOf).some((options) => options.mask_columns);
-  if (hasMasks && differences.some(isMasked)) {
-    return html`<${Dialog} title=${title} onClose=${onClose}>
-      <p class="notice" role="alert">
-        A masked value cannot be signed off, since the list must hold the true one. Untick the rows that show ${MASK}.
-      </p>
-      <div class="actions end">${close}</div>
-    <//>`;
-  }
+  const byKey = differences.filter((difference) => !isBound(difference)).length;
   const fields = html`
-    <p>Each is excused for as long as its values stay as they are. Any other difference still fails.</p>
+    <p>
+      Each is excused for as long as its values stay as they are${byKey > 0 && `, but for ${counted(byKey, "row")} signed off by key alone`}.
+      ${" "}Any other difference still fails.
+    </p>
     <${TextField} label="Reason" help="It is kept in the list, with your name and the time." value=${reason} onValue=${setReason} />
   `;
   const download = html`<${Button} onClick=${() => downloadList(rows)}>Download the list<//>`;
@@ -125,9 +149,13 @@ export function isBound({ kind, row_key: key, column_name: column, row_values: r
 }
 
 /** @param {Difference} difference */
-function isMasked({ row_key: key, row_values: row, source_value: source, target_value: target }) {
-  const inner = [key, row].flatMap((json) => members(json ?? "{}").map(([, value]) => value));
-  return [key, row, source, target, ...inner].includes(MASK);
+function isMasked({ row_key: key, source_value: source, target_value: target }) {
+  return source === MASK || target === MASK || holdsMask(key);
+}
+
+/** @param {string | null | undefined} json A key, or a whole row. */
+function holdsMask(json) {
+  return json === MASK || members(json ?? "{}").some(([, value]) => value === MASK);
 }
 
 /**

@@ -5,11 +5,14 @@
 import { HOME, go, queryString } from "../client/address.js";
 import { startRun } from "../client/api.js";
 import { identifier } from "../client/sql.js";
+import { readScopes } from "../history/scopes.js";
+import { Scope } from "../result/scope.js";
 import { FormDialog } from "../ui/dialog.js";
 import { Time, counted } from "../ui/format.js";
+import { useLoad } from "../ui/loading.js";
 import { Badge, OVERVIEW_STATES, OverviewTiles, Tally } from "../ui/states.js";
 import { html } from "../ui/view.js";
-import { Button, Card, Code, Empty, Properties } from "../ui/widgets.js";
+import { Button, Card, Code, Empty, Problem, Properties } from "../ui/widgets.js";
 import { AlertDialog, CONDITIONS } from "./alert-form.js";
 import { Actions, Entry, ObjectsPage } from "./desk.js";
 import { DropDialog } from "./dialogs.js";
@@ -99,6 +102,7 @@ function Monitor({ monitor, desk }) {
   const hasWindow = monitor.checks.some(({ query }) => /window_column|pair/i.test(query));
   return html`<${Card} class="monitor stack" title=${name} hint=${options.description} actions=${html`<${Actions} name=${name} actions=${actions} />`}>
     <${Properties} facts=${facts} />
+    ${run && html`<${ScopeOfRun} runId=${run.run_id} />`}
     ${run?.status === "error" && html`<p class="notice">${run.summary}</p>`}
     ${monitor.problems.map((problem) => html`<p class="notice">${problem}</p>`)}
     <ul class="entries" aria-label="Alerts of ${name}">
@@ -116,6 +120,12 @@ function Monitor({ monitor, desk }) {
       </div>
     </details>
   <//>`;
+}
+
+/** @param {{runId: number}} props */
+function ScopeOfRun({ runId }) {
+  const { value, error } = useLoad((signal) => readScopes([runId], signal), [runId]);
+  return html`<${Scope} lines=${value?.get(runId) ?? []} /><${Problem} error=${error} />`;
 }
 
 /** @param {{alert: SavedAlert, desk: Desk}} props */

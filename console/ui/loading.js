@@ -7,6 +7,8 @@ import { Button, Problem } from "./widgets.js";
 
 /** How often a page that shows the server's state asks for it again. */
 export const REFRESH_MS = 3000;
+/** A refresh that has had no answer for this long leaves its value out of date. */
+const LATE_SECONDS = 15;
 
 /**
  * @template Value
@@ -49,12 +51,16 @@ export function useLoad(load, inputs, { every, delay = 0 } = {}) {
       if (delay > 0) await pause(delay);
       while (!signal.aborted) {
         let error = null;
+        const late = { value, loadedAt, error: noAnswer() };
+        const isRefresh = every !== undefined && value !== undefined;
+        const alarm = setTimeout(() => isRefresh && !signal.aborted && setState(late), LATE_SECONDS * 1000);
         try {
           value = await load(signal);
           loadedAt = new Date().toISOString();
         } catch (thrown) {
           error = forUser(thrown);
         }
+        clearTimeout(alarm);
         if (signal.aborted) return;
         answered.current = request;
         setState({ value, error, loadedAt });
@@ -85,6 +91,10 @@ export function Loaded({ load: { value, error, loadedAt, isLoading, reload }, ch
     <//>
     ${value !== undefined && children(value)}
   </div>`;
+}
+
+function noAnswer() {
+  return new Error(`there has been no answer for over ${LATE_SECONDS} seconds`);
 }
 
 /** @param {number} milliseconds */

@@ -84,6 +84,13 @@ step(
   [502],
 );
 
+step("a page whose server has gone silent says that it is out of date", async () => {
+  await page.route("**/reconciliation/runs*", () => {});
+  await see("There has been no answer", card("Runs").getByRole("alert"));
+  await expectCount(card("Runs").locator(".stale table"), 1);
+  await page.unrouteAll();
+});
+
 step("the picker says that a source is down", async () => {
   await openForm("");
   await box("Source").fill("gone.");
@@ -194,6 +201,27 @@ step("a failed run of a monitor explains itself, under its masks", async () => {
   await untilNextResult(() => press("Apply and run again: ignore_case => ['author']"));
   await see("mask_columns: body", head());
   await expectFigures({ Changed: "2" });
+});
+
+step("under a mask, a changed cell is not signed off, and a missing row is only by its key", async () => {
+  await box("Tick this page").check();
+  await press("Sign off…");
+  await see("That leaves out 1 difference in a masked column");
+  await see("1 missing or extra row can be signed off by key alone");
+  await press("Go on with 2 differences");
+  await box("Accept list").fill("by_key");
+  await untilNextResult(() => press("Sign off and run again"));
+  await expectFigures({ Missing: "0", Changed: "1", Accepted: "2" });
+});
+
+step("a monitor that lists differences has findings and a map too", async () => {
+  const check = "SELECT * FROM reconcile_diff('old.notes', 'new.notes')";
+  await post("/sql", { sql: `CREATE MONITOR cells SCHEDULE '0 0 29 2 *' AS ${check}` });
+  await openRun("monitors/cells/runs", {});
+  await card("Where the differences are").waitFor();
+  await see("it's lost", rows());
+  await untilNextResult(() => press("Apply and run again: ignore_case => ['author']"));
+  await expectValue(keys, ["2", "3", "4"]);
 });
 
 step("a threshold in percent is held against a percentage", async () => {

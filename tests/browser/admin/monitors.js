@@ -100,6 +100,7 @@ step("an alert that a webhook refuses says so on the card, and its mail leads to
     'Alert "orders_alert" is not delivered by channel "orders_slack_2": the receiver answered 404',
     card("orders"),
   );
+  await see("mask_columns: note", card("orders").locator(".scope"));
   await see("Not delivered", entry("orders_alert"));
   await expectFigures({ "Total tables": "1", Pass: "0", Fail: "1" });
   await inspect("monitors");

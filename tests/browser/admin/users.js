@@ -2,7 +2,7 @@
 
 import { box, expectAbsent, expectValue, inspect, open, page, press, see, step } from "../harness.js";
 import { tab } from "../steps.js";
-import { drop, entry, field, fillIn, save, shownSql } from "./setup.js";
+import { drop, entry, field, fillIn, receiver, save, shownSql } from "./setup.js";
 import { run } from "./sql.js";
 
 const CHANGES = /^(Add an? |Edit|Drop|Start|Stop|Enable|Disable|Send a test)/;
@@ -65,6 +65,17 @@ step(
       ...["SOURCE shop", "PAIR products", "MONITOR often", "ALERT often_alert", "CHANNEL mail", "USER ana"].map(
         (object) => `DROP ${object}`,
       ),
+      "CREATE SOURCE more FROM 'sqlite:///more.db'",
+      "CREATE VIEW more AS SELECT 1",
+      "CREATE PAIR more FROM shop.orders TO dw.orders",
+      "CREATE MONITOR more SCHEDULE '1 day' AS SELECT 'pass' AS status",
+      "CREATE ALERT more ON often NOTIFY chat",
+      `CREATE CHANNEL more FROM '${receiver.url}'`,
+      "CREATE USER more PASSWORD 'third' ROLE admin",
+      "ALTER PAIR products DISABLE",
+      "ALTER MONITOR often START",
+      "ALTER ALERT often_alert DISABLE",
+      "ALTER USER rob ROLE admin",
       "ALTER SOURCE shop SET (timeout = '1 second')",
       "ALTER CHANNEL mail RESET (ca_file)",
       "TEST SOURCE shop",

@@ -198,17 +198,17 @@ async fn a_failed_run_of_a_monitor_explains_itself_and_its_alert_links_to_it() {
 async fn a_monitor_that_lists_differences_explains_them_unless_its_query_leaves_some_out() {
     let receiver = Receiver::start().await;
     let sides = "('shop.orders', 'dw.orders', mask_columns => 'customer')";
-    let monitor = |name: &str, query: &str| {
-        format!("CREATE MONITOR {name} SCHEDULE '1 day' AS {};", query.replace("()", sides))
-    };
-    let init = [
-        monitor("cells", "select * from reconcile_diff()"),
-        monitor("patterns", "SELECT * FROM reconcile_explain() ORDER BY kind"),
-        monitor("some_columns", "SELECT kind, row_key FROM reconcile_diff()"),
-        monitor("some_rows", "SELECT * FROM reconcile_diff() WHERE kind = 'extra'"),
-        format!("CREATE CHANNEL c FROM '{}'; CREATE ALERT a ON some_rows NOTIFY c", receiver.url),
-    ];
-    let api = Api::start(&init.concat()).await;
+    let api = Api::start(&format!(
+        "CREATE MONITOR cells SCHEDULE '1 day' AS select * from reconcile_diff{sides};
+         CREATE MONITOR patterns SCHEDULE '1 day' AS SELECT * FROM reconcile_explain{sides} ORDER BY kind;
+         CREATE MONITOR twice SCHEDULE '1 day' CHECK a AS (SELECT * FROM reconcile_diff{sides}),
+           CHECK b AS (SELECT * FROM reconcile_content{sides});
+         CREATE MONITOR some_columns SCHEDULE '1 day' AS SELECT kind, row_key FROM reconcile_diff{sides};
+         CREATE MONITOR some_rows SCHEDULE '1 day' AS SELECT * FROM reconcile_diff{sides} WHERE kind = 'extra';
+         CREATE CHANNEL c FROM '{}'; CREATE ALERT a ON some_rows NOTIFY c",
+        receiver.url
+    ))
+    .await;
     let request = json!({ "mask_columns": "customer" });
     let from_form = api.run("row-level", super::request("orders", request)).await;
     let parts = "findings columns bucket_map";
@@ -216,7 +216,9 @@ async fn a_monitor_that_lists_differences_explains_them_unless_its_query_leaves_
     assert_eq!(pick(&cells, parts), pick(&from_form, parts));
     assert_eq!(cells["diffs"], from_form["diffs"]);
     assert!(!cells.to_string().to_lowercase().contains("customer 7"));
-    assert_eq!(pick(&api.run_monitor("patterns").await, parts), pick(&from_form, parts));
+    for name in ["patterns", "twice"] {
+        assert_eq!(pick(&api.run_monitor(name).await, parts), pick(&from_form, parts));
+    }
     for name in ["some_columns", "some_rows"] {
         assert_eq!(pick(&api.run_monitor(name).await, parts), json!([[], [], null]));
     }

@@ -1,7 +1,7 @@
 //! A run as the API shows it, read from the history.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::DataType;
@@ -347,7 +347,11 @@ impl Run {
 /// What the history keeps of a run's content checks on the tables of `part`.
 fn explanations(store: &Store, run_id: i64, part: &Part) -> Result<Vec<Explanation>> {
     let mut explanations = Vec::new();
-    for text in store.explanations(run_id)? {
+    // Two checks of a monitor may have found the same.
+    let mut texts = store.explanations(run_id)?;
+    let mut seen = HashSet::new();
+    texts.retain(|text| seen.insert(text.clone()));
+    for text in texts {
         explanations.extend(from_json::<Option<Explanation>>(Some(text))?);
     }
     explanations.retain(|each| part.has_tables(Some(&each.source_table), Some(&each.target_table)));
