@@ -107,6 +107,8 @@ pub enum Note {
         /// The sides on which a change since then shows only if it alters a count.
         counted_only: Vec<Role>,
     },
+    /// An earlier run had finished some ranges, but these sides have no signal of changes.
+    StartedAnew(Vec<Role>),
     ColumnsAdded(Role, Vec<String>),
 
     // On what the result means.
@@ -338,6 +340,13 @@ impl fmt::Display for Note {
                     false => format!("an update of them in {} since then is not seen", sides.join(" or ")),
                 };
                 format!("resumed: an earlier run found {} equal, from {} on; {then}", rows_of(rows), since.format(MINUTE))
+            }
+            Self::StartedAnew(roles) => {
+                let sides: Vec<_> = roles.iter().map(|role| format!("the {role}")).collect();
+                format!(
+                    "the rows that an earlier run had finished were hashed again, since {} cannot show whether they were updated",
+                    sides.join(" and ")
+                )
             }
             Self::ColumnsAdded(role, columns) => {
                 format!("not compared, being added to the {role} during the check: {}", quoted_list(columns))

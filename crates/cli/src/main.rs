@@ -45,6 +45,9 @@ struct Cli {
     /// Goes on from where the same command was stopped. It needs --state
     #[arg(long, global = true, help_heading = "Engine", value_parser = clap::builder::BoolishValueParser::new())]
     resume: bool,
+    /// Lets --resume pass over finished rows where a side cannot show updates, as on MySQL
+    #[arg(long, global = true, help_heading = "Engine", value_parser = clap::builder::BoolishValueParser::new())]
+    assume_no_updates: bool,
     /// Bounds the engine's memory, as in 512M or 2G
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, help_heading = "Engine")]
     memory_limit: Option<usize>,
@@ -111,8 +114,12 @@ async fn run(cli: Cli) -> Result<Status> {
         return Err(error!(InvalidArgument, "--resume is for diff, check and sql with --state")
             .with_hint("A command saves its finished ranges in the store that --state names."));
     }
-    let job =
-        (is_one_job && cli.state.is_some()).then(|| Arc::new(Job::new("command", cli.resume)));
+    if cli.assume_no_updates && !cli.resume {
+        return Err(error!(InvalidArgument, "--assume-no-updates is for --resume"));
+    }
+    let mut job = Job::new("command", cli.resume);
+    job.assumes_no_updates = cli.assume_no_updates;
+    let job = (is_one_job && cli.state.is_some()).then(|| Arc::new(job));
     let may_only_read = is_one_job && !cli.resume;
     let config = EngineConfig {
         job,

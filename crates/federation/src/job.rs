@@ -10,13 +10,15 @@ pub struct Job {
     pub name: String,
     /// It goes on from what an earlier job of this name has left.
     resumes: bool,
+    /// The user vouches that no row was updated since that job, where a side cannot show it.
+    pub assumes_no_updates: bool,
     /// The scopes of the checks that have begun, and whether each has ended.
     scopes: Mutex<HashMap<String, bool>>,
 }
 
 impl Job {
     pub fn new(name: impl Into<String>, resumes: bool) -> Self {
-        Self { name: name.into(), resumes, scopes: Mutex::default() }
+        Self { name: name.into(), resumes, assumes_no_updates: false, scopes: Mutex::default() }
     }
 
     /// Notes that a check begins, and says whether it is to use the ranges that are recorded. A

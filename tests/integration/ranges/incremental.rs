@@ -5,7 +5,7 @@ use rand::prelude::*;
 use tempfile::TempDir;
 
 use crate::reconcile::orders;
-use crate::support::{Concord, Database, Kind, Proxy, Row, assert_contains, eventually, literal};
+use crate::support::{Concord, Database, Kind, Proxy, Row, assert_contains, literal};
 
 const PLAIN: &str = "CREATE TABLE t (id int PRIMARY KEY, v text);
     INSERT INTO t SELECT n, 'v' || n FROM generate_series(1, 600) n; ANALYZE t";
@@ -30,17 +30,8 @@ impl Twins {
         Self { databases, concord }
     }
 
-    /// Waits until no transaction of the server is older than what has been written. Until then
-    /// those rows count as changed, which is safe, but would hide a change that the signal misses.
     async fn settle(&self) {
-        let [database, _] = &self.databases;
-        let now = database.query("SELECT txid_current() AS id").await.remove(0);
-        let sql =
-            format!("SELECT WHERE txid_snapshot_xmin(txid_current_snapshot()) > {}", &now["id"]);
-        eventually("older transactions have ended", async || {
-            !database.query(&sql).await.is_empty()
-        })
-        .await;
+        super::settle(&self.databases[0]).await;
     }
 
     /// The incremental check of `t`, once it has been seen to agree with a full one.

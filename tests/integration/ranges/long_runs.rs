@@ -11,12 +11,15 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Child;
 use tokio::sync::Barrier;
 
-use super::{Gate, SOURCE_GATE, TARGET_GATE, scans, signal};
-use crate::reconcile::{PLANTED, orders};
+use super::{Gate, SOURCE_GATE, TARGET_GATE, scans, settle, signal};
+use crate::reconcile::{ORDERS_ON_POSTGRES, PLANTED, orders};
 use crate::support::{
-    Concord, Mishap, Output, PATIENCE, Proxy, assert_contains, concord_command, eventually,
-    run_concord,
+    Concord, Database, Kind, Mishap, Output, PATIENCE, Proxy, assert_contains, concord_command,
+    eventually, run_concord,
 };
+
+/// What a run needs to pass over the finished rows of MariaDB, which has no signal.
+const TRUSTING_RESUME: [&str; 2] = ["--resume", "--assume-no-updates"];
 
 /// Starts `concord diff` on `orders`, in ranges of 250 rows.
 fn start_diff(urls: [&str; 2], store: &Path, more: &[&str]) -> Child {
@@ -83,7 +86,7 @@ async fn a_check_that_is_killed_at_random_points_and_resumed_gives_the_counts_of
     let mut random = StdRng::seed_from_u64(20);
     let mut resumed = 0;
     for _ in 0..3 {
-        for arguments in [&[][..], &["--resume"]] {
+        for arguments in [&[][..], &TRUSTING_RESUME] {
             let barrier = Arc::new(Barrier::new(2));
             let at = random.random_range(requests / 4..requests * 3 / 4);
             proxy.at_request(proxy.requests() + at, Mishap::Hold(barrier.clone()));
@@ -96,7 +99,7 @@ async fn a_check_that_is_killed_at_random_points_and_resumed_gives_the_counts_of
             barrier.wait().await;
         }
         proxy.reset();
-        let output = Output::of(start_diff(urls, store.path(), &["--resume"])).await.exits(1);
+        let output = Output::of(start_diff(urls, store.path(), &TRUSTING_RESUME)).await.exits(1);
         let [now, then] = [&output, &whole].map(|run| {
             let report: Value = serde_json::from_str(&run.stdout).unwrap();
             ["source_rows", "target_rows", "summary"].map(|name| report[name].clone())
@@ -107,7 +110,7 @@ async fn a_check_that_is_killed_at_random_points_and_resumed_gives_the_counts_of
     assert!(resumed > 0);
 
     // A run that came to its end leaves nothing to go on from.
-    let again = Output::of(start_diff(urls, store.path(), &["--resume"])).await.exits(1);
+    let again = Output::of(start_diff(urls, store.path(), &TRUSTING_RESUME)).await.exits(1);
     assert!(!again.stdout.contains("resumed"), "{}", again.stdout);
 }
 
@@ -142,13 +145,30 @@ async fn ctrl_c_tells_what_was_found_and_resume_sees_what_has_changed_since() {
     gate.open().await;
     pg.execute("UPDATE orders SET amount = 0 WHERE id = 100").await;
     my.execute("DELETE FROM orders WHERE id = 400").await;
-    let resumed = start_diff(urls, store.path(), &["--mapping", TARGET_GATE, "--resume"]);
+    let arguments = [["--mapping", TARGET_GATE], TRUSTING_RESUME].concat();
+    let resumed = start_diff(urls, store.path(), &arguments);
     let output = Output::of(resumed).await.exits(1);
     assert_eq!(counts(&output), (3, 1, 4));
     assert_contains(
         &output.stdout,
         &["resumed: ", "an update of them in the target since then is not seen"],
     );
+}
+
+#[tokio::test]
+async fn a_resumed_run_sees_an_update_on_a_side_with_no_signal() {
+    let (pg, my) = orders().await;
+    let gate = Gate::closed(&my).await;
+    let (urls, store) = ([&*pg.url, &*my.url], TempDir::new().unwrap());
+    let mut child = start_diff(urls, store.path(), &["--mapping", TARGET_GATE]);
+    gate.reached().await;
+    child.kill().await.unwrap();
+    gate.open().await;
+    my.execute("UPDATE orders SET amount = 0 WHERE id = 400").await;
+    let resumed = start_diff(urls, store.path(), &["--mapping", TARGET_GATE, "--resume"]);
+    let output = Output::of(resumed).await.exits(1);
+    assert_eq!(counts(&output), (2, 1, 4));
+    assert_contains(&output.stdout, &["hashed again, since the target cannot show"]);
 }
 
 #[tokio::test]
@@ -162,34 +182,34 @@ async fn other_options_or_no_resume_start_anew() {
     child.kill().await.unwrap();
     gate.open().await;
     my.execute("UPDATE orders SET secret = upper(secret) WHERE id = 100").await;
-    for (flag, expected) in [("--resume", (2, 1, 4)), ("--ignore-case=true", PLANTED)] {
-        let output =
-            Output::of(start_diff(urls, store.path(), &["--mapping", TARGET_GATE, flag])).await;
+    for (flags, expected) in [(TRUSTING_RESUME, (2, 1, 4)), (["--ignore-case", "true"], PLANTED)] {
+        let arguments = [["--mapping", TARGET_GATE], flags].concat();
+        let output = Output::of(start_diff(urls, store.path(), &arguments)).await;
         assert_eq!(counts(&output), expected);
-        assert!(!output.stdout.contains("resumed"), "{}", output.stdout);
+        assert!(!output.stdout.contains("an earlier run"), "{}", output.stdout);
     }
     let no_store = run_concord(&["diff", &pg.url, "orders", &my.url, "orders", "--resume"]).await;
     assert_contains(&no_store.exits(2).stderr, &["--resume", "--state"]);
 }
 
-/// On MariaDB a resumed run would not see the update.
+/// On MariaDB a run that assumes no updates would not see this one.
 #[tokio::test]
 async fn a_cutover_does_not_rest_on_rows_that_may_have_been_updated_since() {
     let (pg, my) = orders().await;
     let gate = Gate::closed(&my).await;
     let store = TempDir::new().unwrap();
-    let start = |flag: &str| {
+    let start = |flags: [&str; 2]| {
         let mut command = concord_command();
         command.args(["diff", &pg.url, &my.url, "--cutover", "--range-rows=250", "--recheck=1ms"]);
-        command.args(["--mapping", TARGET_GATE, "--format=json", flag, "--state"]);
+        command.args(flags).args(["--mapping", TARGET_GATE, "--format=json", "--state"]);
         command.arg(store.path().join("store.db")).spawn().unwrap()
     };
-    let mut child = start("--tables=orders");
+    let mut child = start(["--tables", "orders"]);
     gate.reached().await;
     child.kill().await.unwrap();
     gate.open().await;
     my.execute("UPDATE orders SET amount = 0 WHERE id = 100").await;
-    let report = Output::of(start("--resume")).await.exits(1).stdout;
+    let report = Output::of(start(TRUSTING_RESUME)).await.exits(1).stdout;
     assert!(report.contains("4 changed") && !report.contains("resumed"), "{report}");
 }
 
@@ -230,7 +250,7 @@ async fn a_timeout_and_a_stopped_database_tell_what_was_found() {
 }
 
 #[tokio::test]
-async fn a_monitor_resumes_after_a_restart() {
+async fn a_monitor_runs_again_after_a_restart_and_sees_what_was_updated_since() {
     let (pg, my) = orders().await;
     let gate = Gate::closed(&my).await;
     let folder = TempDir::new().unwrap();
@@ -247,6 +267,7 @@ async fn a_monitor_resumes_after_a_restart() {
     gate.reached().await;
     child.kill().await.unwrap();
     gate.open().await;
+    my.execute("UPDATE orders SET amount = 0 WHERE id = 400").await;
 
     let concord =
         Concord::open(EngineConfig { state: Some(store), ..EngineConfig::default() }).await;
@@ -255,8 +276,47 @@ async fn a_monitor_resumes_after_a_restart() {
     eventually("it has run", async || !concord.rows(results).await.is_empty()).await;
     concord.execute("RUN MONITOR m").await;
     let rows = concord.rows(results).await;
-    let is_resumed =
-        |at: usize| rows[at].get("notes").is_some_and(|notes| notes.contains("resumed"));
-    assert_eq!((rows[0].counts(), is_resumed(0)), (PLANTED, true));
-    assert_eq!((rows[1].counts(), is_resumed(1)), (PLANTED, false));
+    let follows_a_run =
+        |at: usize| rows[at].get("notes").is_some_and(|notes| notes.contains("an earlier run"));
+    assert_eq!((rows[0].counts(), follows_a_run(0)), ((2, 1, 4), true));
+    assert_eq!((rows[1].counts(), follows_a_run(1)), ((2, 1, 4), false));
+}
+
+#[tokio::test]
+async fn a_monitor_resumes_after_a_restart_where_both_sides_have_a_signal() {
+    let (pg, copy) = tokio::join!(
+        Database::with(Kind::Postgres, ORDERS_ON_POSTGRES),
+        Database::with(Kind::Postgres, ORDERS_ON_POSTGRES)
+    );
+    settle(&pg).await;
+    let proxy = Proxy::plain(&pg).await;
+    let folder = TempDir::new().unwrap();
+    let store = folder.path().join("store.db");
+    let start = |script: &str| {
+        concord_command().args(["sql", "-c", script, "--state"]).arg(&store).spawn().unwrap()
+    };
+    let script = format!(
+        "CREATE SOURCE pg FROM '{}'; CREATE SOURCE dw FROM '{}';
+         CREATE MONITOR m SCHEDULE '100 days' CHECK c AS (SELECT * FROM
+           reconcile_content('pg.orders', 'dw.orders', range_rows => 200));
+         RUN MONITOR m",
+        proxy.url, copy.url
+    );
+    Output::of(start(&script)).await.exits(0);
+    let barrier = Arc::new(Barrier::new(2));
+    proxy.at_request(proxy.requests() * 3 / 2, Mishap::Hold(barrier.clone()));
+    let mut child = start("RUN MONITOR m");
+    tokio::time::timeout(PATIENCE, barrier.wait()).await.unwrap();
+    child.kill().await.unwrap();
+    barrier.wait().await;
+    copy.execute("UPDATE orders SET amount = 0 WHERE id = 100").await;
+
+    let concord =
+        Concord::open(EngineConfig { state: Some(store), ..EngineConfig::default() }).await;
+    concord.start_scheduler();
+    let results = "SELECT * FROM concord.results WHERE status = 'fail'";
+    eventually("it has run", async || !concord.rows(results).await.is_empty()).await;
+    let row = concord.row(results).await;
+    assert_eq!(row.counts(), (0, 0, 1));
+    assert_contains(&row["notes"], &["resumed: ", "they have not changed since"]);
 }

@@ -83,6 +83,15 @@ fn scans(proxy: &Proxy) -> usize {
     proxy.sent_text().matches("GROUP BY").count()
 }
 
+/// Waits until no transaction of the server is older than what has been written. Until then those
+/// rows count as changed, which is safe, but would hide a change that the signal misses.
+async fn settle(database: &Database) {
+    let now = database.query("SELECT txid_current() AS id").await.remove(0);
+    let sql = format!("SELECT WHERE txid_snapshot_xmin(txid_current_snapshot()) > {}", &now["id"]);
+    eventually("older transactions have ended", async || !database.query(&sql).await.is_empty())
+        .await;
+}
+
 /// Sends a signal, such as `INT`, to a program that a test has started.
 fn signal(child: &tokio::process::Child, name: &str) {
     let id = child.id().unwrap().to_string();

@@ -22,7 +22,8 @@ const INCREMENTAL: &str = "incremental";
 pub enum Purpose {
     /// A bucket is passed over only if every part has a sound signal.
     Incremental,
-    /// A part that has none is taken as the earlier run read it, if its counts are the same.
+    /// The same, unless the job assumes no updates. Then a part that has none is taken as the earlier
+    /// run read it, if its counts are the same.
     Resume(Arc<Job>),
 }
 
@@ -84,7 +85,9 @@ impl Purpose {
     fn trusts(&self, then: &Signal, now: &Signal) -> bool {
         match (then, now) {
             (Signal::Sound(then), Signal::Sound(now)) => now.follows(then),
-            (Signal::Counts, Signal::Counts) => matches!(self, Self::Resume(_)),
+            (Signal::Counts, Signal::Counts) => {
+                matches!(self, Self::Resume(job) if job.assumes_no_updates)
+            }
             _ => false,
         }
     }

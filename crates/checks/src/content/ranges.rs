@@ -125,7 +125,7 @@ impl<'a> RangeLoop<'a> {
             checkpoints.finish().await;
             let is_on_disk = self.sides.shared.comparison.cx.resolver.store().is_on_disk();
             let rows = self.diff.total().rows[SOURCE];
-            self.diff.notes.extend(self.reused.note(&checkpoints.purpose, rows, is_on_disk));
+            self.diff.notes.extend(self.reused.note(checkpoints, rows, is_on_disk));
         }
         self.diff.finish_ranges()
     }

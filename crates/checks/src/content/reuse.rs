@@ -34,7 +34,7 @@ pub struct Reused {
     rows: u64,
     /// When the oldest were hashed, in minutes since 1970.
     since: Option<i64>,
-    /// The sides on which only their counts could be verified.
+    /// The sides on which only their counts can be verified.
     counted_only: [bool; 2],
 }
 
@@ -131,19 +131,23 @@ impl Reused {
     }
 
     /// `all_rows` are those of the source.
-    pub fn note(&self, purpose: &Purpose, all_rows: u64, is_on_disk: bool) -> Option<Note> {
+    pub fn note(&self, checkpoints: &Checkpoints, all_rows: u64, is_on_disk: bool) -> Option<Note> {
         let since = self.since.and_then(|minute| DateTime::from_timestamp(minute * 60, 0));
         let rows = self.rows;
-        match (purpose, since) {
+        let counted_only: Vec<_> =
+            Role::BOTH.into_iter().filter(|role| self.counted_only[*role]).collect();
+        match (&checkpoints.purpose, since) {
             (Purpose::Incremental, Some(since)) => {
                 Some(Note::Incremental { rows, all_rows, since })
             }
             (Purpose::Incremental, None) => {
                 Some(Note::NotIncremental(NotIncremental::NothingKnown { is_on_disk }))
             }
-            (Purpose::Resume(_), since) => {
-                let roles = Role::BOTH.into_iter().filter(|role| self.counted_only[*role]);
-                Some(Note::Resumed { rows, since: since?, counted_only: roles.collect() })
+            (Purpose::Resume(_), Some(since)) => Some(Note::Resumed { rows, since, counted_only }),
+            (Purpose::Resume(job), None) => {
+                let is_distrusted = !job.assumes_no_updates && !counted_only.is_empty();
+                (is_distrusted && checkpoints.last_known().is_some())
+                    .then_some(Note::StartedAnew(counted_only))
             }
         }
     }
