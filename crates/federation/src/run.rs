@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use concord_error::{Error, Result, error};
@@ -30,6 +31,8 @@ pub struct RunContext {
     pub job: Option<Arc<Job>>,
     /// Its verdicts must hold as of its own start, so it resumes only what is sure not to have changed.
     pub must_be_current: bool,
+    /// A read that could be made in smaller pieces is given up after this long.
+    pub max_snapshot_age: Duration,
     /// How many differences each check keeps in its [`Evidence`].
     pub differences_to_keep: usize,
     /// Whether a content check keeps changed cells and findings, and not keys alone.
@@ -76,6 +79,7 @@ impl RunContext {
             watermarks: None,
             job: None,
             must_be_current: false,
+            max_snapshot_age: Duration::from_secs(30),
             differences_to_keep: 0,
             keep_cells: false,
             keep_findings_of_lists: false,

@@ -1,10 +1,11 @@
 //! A check keeps out of the way of the application that uses its source.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Gate, SOURCE_GATE, TARGET_GATE};
+use super::{Gate, SOURCE_GATE, TARGET_GATE, scans};
 use crate::reconcile::{PLANTED, orders};
-use crate::support::{Concord, assert_contains, eventually, literal};
+use crate::support::{Concord, Proxy, assert_contains, eventually, literal};
 
 /// The gate stays closed until the `ALTER` is through, so only giving way can let it through.
 #[tokio::test]
@@ -28,6 +29,31 @@ async fn a_query_gives_way_to_an_alter_and_its_range_is_taken_again() {
         });
         assert_eq!((row.counts(), row.int("source_rows")), (PLANTED, 2000), "{sql}");
         assert_contains(&row["notes"], &["not compared, being added", "\"added\""]);
+    }
+}
+
+/// The gate stays closed until the source is scanned anew, and nobody waits for the table.
+#[tokio::test]
+async fn a_snapshot_of_a_table_with_a_key_is_given_up_at_its_age_limit() {
+    for key in ["id", "code"] {
+        let (pg, my) = orders().await;
+        let gate = Gate::closed(&pg).await;
+        let proxy = Proxy::plain(&pg).await;
+        let concord = Concord::over(&[("my", &my)]).await;
+        concord.add_url("pg", &proxy.url, "").await;
+        let mut run = concord.session.new_run();
+        assert_eq!(run.max_snapshot_age, Duration::from_secs(30));
+        run.max_snapshot_age = Duration::from_millis(500);
+        let sql = format!(
+            "SELECT * FROM reconcile_content('pg.orders', 'my.orders', mapping => '{SOURCE_GATE}', key => '{key}')"
+        );
+        let (rows, ()) = tokio::join!(concord.run(&sql, Arc::new(run)), async {
+            gate.reached().await;
+            eventually("it is read again", async || scans(&proxy) > 1).await;
+            gate.open().await;
+        });
+        let row = rows.unwrap().remove(0);
+        assert_eq!((row.counts(), row.int("source_rows")), (PLANTED, 2000), "{key}");
     }
 }
 

@@ -22,8 +22,6 @@ use crate::retry::Retry;
 const RANGE_TIME: Duration = Duration::from_secs(4);
 /// The same where no connection is free to look for waiters, and under `max_load`.
 const SHORT_RANGE_TIME: Duration = Duration::from_secs(1);
-/// A range that could be smaller is given up after this long.
-const MAX_SNAPSHOT_AGE: Duration = Duration::from_secs(30);
 /// To hash a range takes about this many times as long as to see that it has not changed.
 const HASHING_COST: u32 = 4;
 /// A slice costs more than its share of a scan, so only a table of twice as many rows is cut at once.
@@ -154,7 +152,7 @@ impl<'a> RangeLoop<'a> {
         }
         self.sides.open_parallel_ranges(scheme, range).await?;
         if self.can_shorten() {
-            self.sides.limit_age(MAX_SNAPSHOT_AGE);
+            self.sides.limit_age(plan.run.max_snapshot_age);
         }
         let is_short = self.work.is_throttled || !self.sides.can_look_for_waiters();
 
@@ -190,7 +188,9 @@ impl<'a> RangeLoop<'a> {
 
     /// Whether a range that takes too long could be read in smaller pieces.
     fn can_shorten(&self) -> bool {
-        let can_slice = !self.can_seek && self.slice_rows.is_none() && self.sides.can_slice();
+        let can_slice = !self.can_seek
+            && smaller_slice(self.slice_rows, &self.work).is_some()
+            && self.sides.can_slice();
         !self.work.has_cluster
             && self.work.range_rows.is_none()
             && (self.pace.can_shrink() || can_slice)
@@ -212,8 +212,11 @@ impl<'a> RangeLoop<'a> {
         }
         if error.kind == ErrorKind::Conflict {
             self.pace.shrink();
-            if !self.can_seek {
-                self.slice_rows.get_or_insert(small_slice(self.work.rows));
+            if !self.can_seek
+                && let Some(rows) = smaller_slice(self.slice_rows, &self.work)
+            {
+                self.slice_rows = Some(rows);
+                self.sides.forget_slices();
             }
         }
         self.retry.after(error).await
@@ -277,4 +280,25 @@ impl<'a> RangeLoop<'a> {
 
 fn small_slice(rows: u64) -> u64 {
     (rows / SMALL_SLICES).clamp(*SMALL_SLICE_ROWS.start(), *SMALL_SLICE_ROWS.end())
+}
+
+/// The rows of each slice of a table that was in the way, if that is fewer than it has `now`.
+fn smaller_slice(now: Option<u64>, work: &Workload) -> Option<u64> {
+    let small = small_slice(work.rows);
+    now.is_none_or(|now| now > small && work.range_rows.is_none()).then_some(small)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{SLICE_ROWS, Workload, smaller_slice};
+
+    #[test]
+    fn large_slices_are_made_smaller_once_unless_their_size_was_given() {
+        let work = Workload { rows: 9_600_000, ..Workload::default() };
+        assert_eq!(smaller_slice(None, &work), Some(600_000));
+        assert_eq!(smaller_slice(Some(SLICE_ROWS), &work), Some(600_000));
+        assert_eq!(smaller_slice(Some(600_000), &work), None);
+        let fixed = Workload { range_rows: Some(SLICE_ROWS), ..work };
+        assert_eq!(smaller_slice(Some(SLICE_ROWS), &fixed), None);
+    }
 }

@@ -237,6 +237,11 @@ impl OpenSides {
         Ok(())
     }
 
+    /// Lets the slices be cut anew.
+    pub fn forget_slices(&mut self) {
+        self.slices = None;
+    }
+
     /// Gives large tables the connections that are free, where that is a gain.
     pub async fn open_parallel_ranges(&mut self, scheme: &Scheme, range: KeyRange) -> Result<()> {
         if self.executors_may_take_snapshots() && !self.shared.cluster.has_unreadable_parts() {

@@ -73,6 +73,10 @@ impl PinnedPart {
                     retry.succeeded();
                     return Ok(batches);
                 }
+                // It would take as long again, so the caller must cut smaller slices.
+                Err(error) if connection.leases().any(|lease| lease.has_overrun()) => {
+                    return Err(error);
+                }
                 Err(error) => {
                     for lease in connection.leases() {
                         lease.let_go().await;

@@ -53,6 +53,7 @@ struct State {
     /// Why the snapshot must be given up now.
     interruption: watch::Sender<Option<Error>>,
     has_moved: AtomicBool,
+    has_overrun: AtomicBool,
 }
 
 #[derive(Default)]
@@ -87,6 +88,7 @@ impl SharedLease {
             times: parking_lot::Mutex::new(times),
             interruption: watch::Sender::new(None),
             has_moved: AtomicBool::new(false),
+            has_overrun: AtomicBool::new(false),
         });
         let needs_keeper = snapshot.is_some() && !source.is_embedded();
         let keeper = needs_keeper.then(|| {
@@ -140,6 +142,11 @@ impl SharedLease {
         self.state.times.lock().max_age = Some(max_age);
     }
 
+    /// Whether a snapshot has reached that age.
+    pub fn has_overrun(&self) -> bool {
+        self.state.has_overrun.load(Ordering::SeqCst)
+    }
+
     /// Gives up the snapshot, so that the next query takes a new one.
     pub async fn let_go(&self) {
         if self.snapshot.is_some() && !self.state.source.is_embedded() {
@@ -179,6 +186,7 @@ impl State {
             if let Some(max_age) = max_age.filter(|max_age| pinned_at.elapsed() > *max_age) {
                 let limit = humantime::format_duration(max_age);
                 let overrun = error!(Conflict, "a snapshot was held for more than {limit}");
+                self.has_overrun.store(true, Ordering::SeqCst);
                 self.interruption.send_replace(Some(overrun));
             }
             let Ok(mut slot) = self.slot.try_lock() else {
