@@ -96,6 +96,14 @@ async fn a_source_that_cannot_be_reached_could_not_be_told() {
 }
 
 #[tokio::test]
+async fn a_missing_file_and_a_wrong_option_are_named() {
+    assert_contains(&doctor(&["absent.csv"], 2).await, &["file or folder", "absent.csv"]);
+    let url = format!("postgres://app@127.0.0.1:{}/shop", closed_port());
+    let output = run_concord(&["doctor", &url, "--source-option", "egress=bogus"]).await.exits(2);
+    assert_contains(&output.stderr, &["egress must be 'values' or 'hashes'"]);
+}
+
+#[tokio::test]
 async fn sql_server_is_told_of_masks_snapshots_and_the_grant_that_shows_a_cancel() {
     let script = |sql: &str| match sql {
         _ if sql.contains("SCHEMA_NAME()") => Some(table(&["dbo|65001|0|0"])),

@@ -46,11 +46,14 @@ struct Subject {
 pub async fn run(arguments: Arguments, config: EngineConfig) -> Result<Status> {
     let mut options = BTreeMap::from([("timeout".to_owned(), TIMEOUT.to_owned())]);
     options.extend(arguments.source_option);
-    // The doctor's own statements would be refused, since nothing says what they disclose.
-    options.remove("egress");
     let url = as_url(&arguments.url).unwrap_or(arguments.url);
-    let definition = SourceDefinition { name: "source".into(), url, options };
-    let source = Source::new(definition, &Arc::new(concord_adapters::engines()))?;
+    let mut definition = SourceDefinition { name: "source".into(), url, options };
+    let engines = Arc::new(concord_adapters::engines());
+    // The options must be valid as given. But under `egress`, the doctor's own statements would be
+    // refused, since nothing says what they disclose.
+    Source::new(definition.clone(), &engines)?;
+    definition.options.remove("egress");
+    let source = Source::new(definition, &engines)?;
     let subject = Subject { checkup: Checkup::for_driver(source.engine_name()), source };
 
     let outcome = with_runner(config, Signals::InterruptAndTerminate, async |runner| {

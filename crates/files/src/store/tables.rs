@@ -68,12 +68,12 @@ impl Location {
         if self.bucket.is_none() && self.path.contains(['=', '@', ':', ';']) {
             return error!(
                 InvalidArgument,
-                "a source's URL must start with a scheme, or be a folder that exists"
+                "a source's URL must start with a scheme, or be a file or folder that exists"
             )
             .with_hint("A URL starts with its engine, as in postgres://user@host/database.");
         }
-        error!(InvalidArgument, "folder \"{}\" does not exist", self.name()).with_hint(
-            "A source is a folder, or a URL that starts with a scheme such as postgres://.",
+        error!(InvalidArgument, "file or folder \"{}\" does not exist", self.name()).with_hint(
+            "A source is a file, a folder, or a URL that starts with a scheme such as postgres://.",
         )
     }
 }
