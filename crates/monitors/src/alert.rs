@@ -2,7 +2,7 @@
 //!
 //! Invariant: a recovery follows an alert that was sent, once, and only when the checks that raised
 //! it have been seen to be well. An error in their place is no recovery, and nor is a pass that
-//! leaves out the rows that failed.
+//! leaves out the rows that failed, or reads another database.
 
 use std::collections::{BTreeSet, HashSet};
 use std::num::NonZeroUsize;

@@ -27,6 +27,9 @@ pub struct FailedRows {
     tables: Option<String>,
     /// What that check left out.
     filters: BTreeSet<Setting>,
+    /// Where its source and its target were, if that is known.
+    #[serde(default)]
+    locations: [Option<String>; 2],
 }
 
 impl FailedRows {
@@ -37,19 +40,21 @@ impl FailedRows {
             check_name: result.check_name.clone(),
             tables: result.tables(),
             filters: left_out(result),
+            locations: [result.source_location.clone(), result.target_location.clone()],
         })
     }
 
-    /// Whether a later failure takes its place: one of the same check that has dropped any of its
-    /// filters. Otherwise a filter that is computed for each run would hold up every recovery.
+    /// Whether a later failure takes its place: one of the same check that has moved, or has dropped any
+    /// of its filters. Otherwise a filter that is computed for each run would hold up every recovery.
     pub fn is_replaced_by(&self, later: &Self) -> bool {
         self.monitor_check == later.monitor_check
             && self.check_name == later.check_name
             && self.tables == later.tables
-            && !self.filters.is_subset(&later.filters)
+            && (self.locations != later.locations || !self.filters.is_subset(&later.filters))
     }
 
-    /// Whether a run has compared these tables with nothing more left out, or no longer has the check.
+    /// Whether a run has compared these tables, in the same places and with nothing more left out, or
+    /// no longer has the check.
     pub fn is_covered_by(&self, results: &[&CheckResult]) -> bool {
         let mut candidates = results.to_vec();
         candidates.retain(|result| result.monitor_check == self.monitor_check);
@@ -63,7 +68,15 @@ impl FailedRows {
         if candidates.iter().any(|result| result.check_name == self.check_name) {
             candidates.retain(|result| result.check_name == self.check_name);
         }
+        candidates.retain(|result| !self.is_elsewhere_than(result));
         candidates.iter().any(|result| left_out(result).is_subset(&self.filters))
+    }
+
+    /// Whether a source has come to stand for another database or folder.
+    fn is_elsewhere_than(&self, result: &CheckResult) -> bool {
+        let mut sides =
+            self.locations.iter().zip([&result.source_location, &result.target_location]);
+        sides.any(|(then, now)| then.is_some() && now.is_some() && then != now)
     }
 }
 

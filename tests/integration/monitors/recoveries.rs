@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::receivers::{Mailbox, Receiver};
 use super::{ORDERS, shop_and_dw};
-use crate::support::{Concord, assert_contains};
+use crate::support::{Concord, Database, Kind, assert_contains};
 
 const FIRST_HALF: &str =
     "CREATE PAIR half FROM shop.orders TO dw.orders WITH (filter = 'id <= 50')";
@@ -79,6 +79,26 @@ async fn a_pair_that_leads_to_another_table_is_no_recovery() {
     );
     assert_eq!(&concord.row(&sql).await["status"], "pass");
     assert_eq!(receiver.kinds(), ["alert"]);
+}
+
+#[tokio::test]
+async fn a_source_that_leads_to_another_database_is_no_recovery() {
+    let (_shop, dw, concord) = shop_and_dw(ORDERS).await;
+    let other = Database::with(Kind::Postgres, ORDERS).await;
+    let receiver = Receiver::start().await;
+    watch_everything(&concord, &receiver).await;
+    dw.execute("UPDATE orders SET amount = 0 WHERE id = 10").await;
+    let repoint = format!("RUN MONITOR m; ALTER SOURCE dw FROM '{}'; RUN MONITOR m", other.url);
+    let results = concord.rows(&repoint).await;
+    assert!(results.iter().all(|row| &row["status"] == "pass"), "{results:?}");
+    assert_eq!(receiver.kinds(), ["alert"]);
+
+    // A failure in the new place has a recovery of its own.
+    for amount in ["0", "id * 1.25"] {
+        other.execute(&format!("UPDATE orders SET amount = {amount} WHERE id = 10")).await;
+        concord.execute("RUN MONITOR m").await;
+    }
+    assert_eq!(receiver.kinds(), ["alert", "alert", "recovery"]);
 }
 
 #[tokio::test]
