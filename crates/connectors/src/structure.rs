@@ -3,6 +3,8 @@
 //! Invariant: a reader gives all of a table's objects or an error. What the login may not see of an
 //! object is `None`, and the object is still listed.
 
+use std::collections::HashMap;
+
 use concord_error::{Error, error};
 
 /// The objects of one table or view.
@@ -17,6 +19,34 @@ pub struct Structure {
     pub partitioning: Option<Partitioning>,
     /// The name of the table, or of one of its partitions, if a crash would empty that.
     pub unlogged: Option<String>,
+    /// Its storage engine, if that cannot roll back, as MySQL's `MyISAM` cannot.
+    pub engine_without_transactions: Option<String>,
+    /// By the column's name. Only PostgreSQL's, MySQL's and MariaDB's are read.
+    pub columns: HashMap<String, ColumnTraits>,
+}
+
+/// What a column takes and does, beyond what its type says. What is `None` or empty is not known.
+#[derive(Debug, Clone, Default)]
+pub struct ColumnTraits {
+    /// The name of its character set, and the characters that it has.
+    pub characters: Option<(String, Repertoire)>,
+    /// The labels of MySQL's `enum`.
+    pub labels: Vec<String>,
+    /// Whether a key takes `a` and `A` for one value.
+    pub ignores_case: Option<bool>,
+    /// Whether it has `ON UPDATE CURRENT_TIMESTAMP`.
+    pub is_stamped_on_update: Option<bool>,
+}
+
+/// How many characters a character set has. Each holds those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Repertoire {
+    Ascii,
+    /// Those of some languages, as in `latin1`.
+    Regional,
+    /// Unicode up to U+FFFF, and so few emoji.
+    BasicPlane,
+    Unicode,
 }
 
 /// How a table's rows are divided among the partitions directly beneath it.

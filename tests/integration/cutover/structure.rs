@@ -188,6 +188,39 @@ async fn a_target_that_cannot_store_what_the_source_can_is_not_safe() {
 }
 
 #[tokio::test]
+async fn what_mysql_keeps_beside_a_type_is_compared() {
+    let original = "CREATE TABLE t (id int PRIMARY KEY, code varchar(9) COLLATE utf8mb4_bin UNIQUE,
+        name varchar(9), town varchar(9) CHARACTER SET latin1, tier enum('plain', 'gold'),
+        seen datetime ON UPDATE CURRENT_TIMESTAMP) CHARACTER SET utf8mb4";
+    let lesser =
+        "CREATE TABLE t (id int PRIMARY KEY, code varchar(9) COLLATE utf8mb4_general_ci UNIQUE,
+        name varchar(9) CHARACTER SET utf8mb3, town varchar(9), tier enum('plain'),
+        seen datetime) ENGINE = MyISAM CHARACTER SET utf8mb4";
+    let on_postgres = "CREATE TYPE tier AS ENUM ('plain');
+        CREATE TABLE t (id int PRIMARY KEY, code varchar(9) UNIQUE, name varchar(9), town varchar(9),
+          tier tier, seen timestamp)";
+    let (a, sound, b, pg) = tokio::join!(
+        Database::with(Kind::Mysql, original),
+        on("CONCORD_TEST_MYSQL8_URL", Kind::Mysql, original),
+        Database::with(Kind::Mysql, lesser),
+        Database::with(Kind::Postgres, on_postgres)
+    );
+    let concord = Concord::over(&[("a", &a), ("sound", &sound), ("b", &b), ("pg", &pg)]).await;
+    for sides in ["'a.t', 'sound.t'", "'sound.t', 'a.t'"] {
+        assert_eq!(faults(&concord, sides).await, [""; 0], "{sides}");
+    }
+    let expected = ["column|name", "column|seen", "column|tier", "durability|t", "unique|code"];
+    for sides in ["'a.t', 'b.t'", "'sound.t', 'b.t'"] {
+        assert_eq!(faults(&concord, sides).await, expected.map(|fault| format!("fail|{fault}")));
+    }
+    assert_eq!(faults(&concord, "'a.t', 'pg.t'").await, ["fail|column|tier"]);
+    assert_eq!(faults(&concord, "'pg.t', 'a.t'").await, ["fail|column|town"]);
+    let masked = "SELECT * FROM reconcile_structure('a.t', 'b.t', mask_columns => 'tier')
+                  WHERE object = 'column'";
+    assert!(!concord.lines(masked).await.concat().contains("gold"));
+}
+
+#[tokio::test]
 async fn across_engines_a_tighter_limit_fails() {
     let (my, pg) = tokio::join!(
         Database::with(

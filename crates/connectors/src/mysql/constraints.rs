@@ -43,7 +43,7 @@ pub async fn read(session: &mut dyn Connection, table: &TableEntry) -> Result<Co
 
 /// The labels of a type such as `enum('a','it''s')`. `None` if they cannot be known: the catalog
 /// escapes some characters with a backslash, and shows others as `?`.
-fn enum_labels(native: &str) -> Option<Vec<String>> {
+pub(super) fn enum_labels(native: &str) -> Option<Vec<String>> {
     let list = native.strip_prefix("enum('")?.strip_suffix("')")?;
     if list.contains(['\\', '?']) {
         return None;

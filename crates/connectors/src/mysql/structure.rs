@@ -6,15 +6,21 @@ use concord_dialects::Dialect;
 use concord_dialects::mysql::MySql;
 use concord_error::{ErrorKind, Result};
 
+use super::constraints::enum_labels;
 use crate::batch::{records, texts};
 use crate::ddl::{Clause, Escapes};
 use crate::structure::{
-    Counter, Definition, KeyPart, SchemaObjects, Sequence, State, Structure, gone, printed,
+    ColumnTraits, Counter, Definition, KeyPart, Repertoire, SchemaObjects, Sequence, State,
+    Structure, gone, printed,
 };
 use crate::{Connection, TableEntry};
 
 /// The words that an index starts with. A column of such a name would be in quotes.
 const INDEX_WORDS: [&str; 6] = ["PRIMARY", "UNIQUE", "KEY", "FULLTEXT", "SPATIAL", "VECTOR"];
+
+/// The storage engines that keep the first half of a transaction that fails.
+const WITHOUT_TRANSACTIONS: [&str; 7] =
+    ["MyISAM", "MRG_MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE", "BLACKHOLE"];
 
 fn literal(name: &str) -> String {
     let text = ColumnType::new(Kind::TEXT, "text");
@@ -61,7 +67,50 @@ pub async fn read(
             add_checks(&item, &mut structure);
         }
     }
+    let engine = statement.after("ENGINE =").map(|at| statement.piece(at));
+    structure.engine_without_transactions = engine
+        .filter(|engine| {
+            WITHOUT_TRANSACTIONS.iter().any(|known| known.eq_ignore_ascii_case(engine))
+        })
+        .map(String::from);
+    add_column_traits(session, table, &mut structure).await?;
     Ok(structure)
+}
+
+/// `SHOW CREATE TABLE` leaves out a character set or a collation that is a default.
+async fn add_column_traits(
+    session: &mut dyn Connection,
+    table: &TableEntry,
+    structure: &mut Structure,
+) -> Result<()> {
+    let sql = format!(
+        "SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, EXTRA
+         FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {}",
+        literal(&table.schema),
+        literal(&table.name)
+    );
+    for [found_in, column, native, set, collation, extra] in records(session.query(&sql)).await? {
+        // The catalog may compare names ignoring case where the server does not.
+        if found_in != table.name {
+            continue;
+        }
+        let is_free_text =
+            !set.is_empty() && !native.starts_with("enum(") && !native.starts_with("set(");
+        let repertoire = match set.as_str() {
+            "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030" | "binary" => Repertoire::Unicode,
+            "utf8" | "utf8mb3" | "ucs2" => Repertoire::BasicPlane,
+            "ascii" => Repertoire::Ascii,
+            _ => Repertoire::Regional,
+        };
+        let traits = ColumnTraits {
+            characters: is_free_text.then_some((set, repertoire)),
+            labels: enum_labels(&native).unwrap_or_default(),
+            ignores_case: is_free_text.then_some(collation.ends_with("_ci")),
+            is_stamped_on_update: Some(extra.to_lowercase().contains("on update")),
+        };
+        structure.columns.insert(column, traits);
+    }
+    Ok(())
 }
 
 fn add_index(item: &Clause<'_>, structure: &mut Structure) {

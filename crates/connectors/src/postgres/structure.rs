@@ -6,8 +6,8 @@ use concord_error::Result;
 use super::constraints::oid;
 use crate::batch::records;
 use crate::structure::{
-    Action, Counter, Definition, IndexKey, KeyPart, Partitioning, Reference, SchemaObjects,
-    Sequence, State, Structure, printed,
+    Action, ColumnTraits, Counter, Definition, IndexKey, KeyPart, Partitioning, Reference,
+    Repertoire, SchemaObjects, Sequence, State, Structure, printed,
 };
 use crate::{Connection, TableEntry};
 
@@ -48,6 +48,7 @@ pub async fn read(session: &mut dyn Connection, table: &TableEntry) -> Result<St
         add_indexes(session, &oid, &mut structure).await?;
         add_foreign_keys(session, &oid, &mut structure).await?;
         add_columns(session, &oid, &mut structure).await?;
+        add_character_sets(session, &oid, &mut structure).await?;
         add_checks(session, &oid, &mut structure).await?;
         add_partitions(session, &oid, &mut structure).await?;
         structure.partitioning = partitioning(session, &oid).await?;
@@ -256,6 +257,27 @@ async fn add_columns(
             None if generated.is_empty() => structure.add_default(&column, &expression),
             None => structure.add(&column, Definition::Generated(printed(&expression))),
         }
+    }
+    Ok(())
+}
+
+/// Each column of text has its database's encoding. `SQL_ASCII` takes any bytes, and says nothing.
+async fn add_character_sets(
+    session: &mut dyn Connection,
+    oid: &str,
+    structure: &mut Structure,
+) -> Result<()> {
+    let sql = format!(
+        "SELECT attname::text, current_setting('server_encoding') FROM pg_attribute
+         WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped AND attcollation <> 0
+           AND current_setting('server_encoding') <> 'SQL_ASCII'"
+    );
+    for [column, encoding] in records(session.query(&sql)).await? {
+        let repertoire =
+            if encoding == "UTF8" { Repertoire::Unicode } else { Repertoire::Regional };
+        let traits =
+            ColumnTraits { characters: Some((encoding, repertoire)), ..ColumnTraits::default() };
+        structure.columns.insert(column, traits);
     }
     Ok(())
 }

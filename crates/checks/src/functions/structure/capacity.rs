@@ -4,6 +4,7 @@
 use std::mem::discriminant;
 
 use concord_canon::{ColumnType, Kind, Narrowing, PerSide, Role, SOURCE, TARGET, match_types};
+use concord_connectors::structure::{ColumnTraits, Repertoire};
 use concord_error::Result;
 use concord_report::MASK;
 
@@ -24,6 +25,7 @@ pub fn shortfalls(bound: &Bound, tables: &PerSide<Described>) -> Result<Vec<Shor
     let mut found = narrow_columns(bound, tables)?;
     found.extend(lost_partitions(tables));
     found.extend(lost_durability(tables));
+    found.extend(lost_transactions(tables));
     Ok(found)
 }
 
@@ -39,31 +41,58 @@ fn narrow_columns(bound: &Bound, tables: &PerSide<Described>) -> Result<Vec<Shor
         let is_accepted = equivalents.iter().any(|(a, b)| {
             (wanted.is_named(a) && given.is_named(b)) || (wanted.is_named(b) && given.is_named(a))
         });
-        let is_lost = |label: &&String| !given.labels.is_empty() && !given.labels.contains(label);
-        let how = match wanted.labels.iter().find(is_lost) {
-            _ if is_accepted => continue,
-            Some(label)
-                if tables[SOURCE].may_show_values(&original.name)
-                    && tables[TARGET].may_show_values(&copy.name) =>
-            {
-                format!("lacks the label '{label}' of the source's enum")
+        let traits = [tables[SOURCE].traits(&original.name), tables[TARGET].traits(&copy.name)];
+        let may_show = tables[SOURCE].may_show_values(&original.name)
+            && tables[TARGET].may_show_values(&copy.name);
+        let kept = Vec::from_iter(given.labels.iter().chain(&traits[TARGET].labels));
+        let is_lost = |label: &&String| !kept.is_empty() && !kept.contains(label);
+        let of_type = match wanted.labels.iter().chain(&traits[SOURCE].labels).find(is_lost) {
+            _ if is_accepted => None,
+            Some(label) if may_show => {
+                Some(format!("lacks the label '{label}' of the source's enum"))
             }
-            Some(_) => "lacks a label of the source's enum".into(),
+            Some(_) => Some("lacks a label of the source's enum".into()),
             None if is_narrower(wanted, given, is_one_engine) => {
-                format!("is {}, which holds less than {}", given.native, wanted.native)
+                Some(format!("is {}, which holds less than {}", given.native, wanted.native))
             }
-            None => continue,
+            None => fewer_characters(&traits, is_one_engine),
+        };
+        let Some(how) = of_type.or_else(|| other_stamp(&traits)) else { continue };
+        // The type of MySQL's enum lists its labels.
+        let shown = |ty: &ColumnType| match ty.native.starts_with("enum(") && !may_show {
+            true => MASK.to_owned(),
+            false => ty.native.clone(),
         };
         let subject = format!("column {}", original.name);
         let details = ObjectDetails {
             object: "column",
             name: original.name.clone(),
-            source_value: Some(wanted.native.clone()),
-            target_value: Some(given.native.clone()),
+            source_value: Some(shown(wanted)),
+            target_value: Some(shown(given)),
         };
         found.push((ObjectAccount { subject, fate: Fate::Differs(how) }, details));
     }
     Ok(found)
+}
+
+/// Two engines have other names for one regional set, so those are told apart only within one.
+fn fewer_characters(
+    [source, target]: &PerSide<ColumnTraits>,
+    is_one_engine: bool,
+) -> Option<String> {
+    let (wanted, of_source) = source.characters.as_ref()?;
+    let (given, of_target) = target.characters.as_ref()?;
+    let are_regional = [*of_source, *of_target] == [Repertoire::Regional; 2];
+    (of_target < of_source || (are_regional && is_one_engine && wanted != given))
+        .then(|| format!("is in {given}, which lacks characters of {wanted}"))
+}
+
+fn other_stamp([source, target]: &PerSide<ColumnTraits>) -> Option<String> {
+    match (source.is_stamped_on_update?, target.is_stamped_on_update?) {
+        (true, false) => Some("lacks ON UPDATE CURRENT_TIMESTAMP".into()),
+        (false, true) => Some("has gained ON UPDATE CURRENT_TIMESTAMP".into()),
+        _ => None,
+    }
 }
 
 /// Another engine may have no type that holds as much. So across engines, only a tighter limit on a
@@ -127,5 +156,20 @@ fn lost_durability([source, target]: &PerSide<Described>) -> Option<Shortfall> {
             target_value: Some("unlogged".into()),
         };
         (ObjectAccount { subject: format!("table {unlogged}"), fate }, details)
+    })
+}
+
+fn lost_transactions([source, target]: &PerSide<Described>) -> Option<Shortfall> {
+    let engine = target.structure.engine_without_transactions.as_ref()?;
+    source.structure.engine_without_transactions.is_none().then(|| {
+        let name = &target.info.entry.name;
+        let fate = Fate::Differs(format!("is stored by {engine}, which has no transactions"));
+        let details = ObjectDetails {
+            object: "durability",
+            name: name.clone(),
+            source_value: Some("transactional".into()),
+            target_value: Some(engine.clone()),
+        };
+        (ObjectAccount { subject: format!("table {name}"), fate }, details)
     })
 }

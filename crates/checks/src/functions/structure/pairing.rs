@@ -270,6 +270,18 @@ impl<'a> Tables<'a> {
         if original.parts.len() != copy.parts.len() || !original.parts.iter().all(has_partner) {
             return Fate::Differs("is over other expressions".into());
         }
+        let ignores_case = |table: &Described, part: &KeyPart| match part {
+            KeyPart::Column(name) => table.traits(name).ignores_case,
+            KeyPart::Expression(_) => None,
+        };
+        let has_other_case_rule = |a: &KeyPart| {
+            let partner = copy.parts.iter().find(|b| self.is_same_part(a, b));
+            let found = partner.and_then(|b| ignores_case(self.target, b));
+            ignores_case(self.source, a).zip(found).is_some_and(|(wanted, found)| wanted != found)
+        };
+        if original.parts.iter().any(has_other_case_rule) {
+            return Fate::Differs("treats letter case otherwise".into());
+        }
         let nullable = |table: &Described, key: &IndexKey| -> BTreeSet<String> {
             let required =
                 table.structure.objects.iter().filter(|it| it.definition == Definition::NotNull);

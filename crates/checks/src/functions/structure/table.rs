@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use concord_canon::{Kind, PerSide, Role, SOURCE};
 use concord_connectors::structure::{
-    Action, Counter, Definition, IndexKey, KeyPart, Object, PrintedSql, Reference, State, Structure,
+    Action, ColumnTraits, Counter, Definition, IndexKey, KeyPart, Object, PrintedSql, Reference,
+    State, Structure,
 };
 use concord_connectors::{Column, TableInfo};
 use concord_error::{Result, error};
@@ -120,6 +121,10 @@ impl Described {
 
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.info.columns.iter().find(|column| column.name == name)
+    }
+
+    pub fn traits(&self, column: &str) -> ColumnTraits {
+        self.structure.columns.get(column).cloned().unwrap_or_default()
     }
 
     /// The shared names of the columns that a part of a key is made of.
