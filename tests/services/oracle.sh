@@ -13,10 +13,11 @@ install_service() {
 
 # The Mirror needs a newer orafce than Debian 12 has, so it comes from Debian 13's source package.
 build_orafce() {
-  local archive options
+  local archive options folder=$cache/orafce
   say "building orafce"
-  mkdir -p "$scratch/orafce/"{lists/partial,cache,include}
-  cd "$scratch/orafce" || exit
+  rm -rf "$folder"
+  mkdir -p "$folder/"{lists/partial,cache,include}
+  cd "$folder" || exit
   # shellcheck disable=SC2016  # apt fills it in
   archive=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 '/debian/$')
   echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive trixie main" >sources.list
