@@ -165,6 +165,7 @@ pub enum LinkProblem {
     OtherSource {
         link: String,
     },
+    OneTable,
 }
 
 /// What a source would have done with its rows.
@@ -423,6 +424,7 @@ impl fmt::Display for LinkProblem {
             Self::OtherSource { link } => {
                 write!(f, "{link} follows another server than the source")
             }
+            Self::OneTable => f.write_str("the target is the source itself, and no copy of it"),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use concord_canon::{PerSide, SOURCE, TARGET};
 use concord_connectors::TableEntry;
-use concord_connectors::replication::{Feed, Link, LinkState, LogPosition, Upstream};
+use concord_connectors::replication::{Feed, Instance, Link, LinkState, LogPosition, Upstream};
 use concord_error::Result;
 use concord_federation::{Lease, Source};
 use tokio::time::{Instant, sleep};
@@ -182,6 +182,32 @@ impl Progress {
     fn applied(&self) -> Option<&LogPosition> {
         self.link.applied.as_ref().max(self.feed.confirmed.as_ref())
     }
+}
+
+/// Whether both sides are one table of one database, also under two names of its host.
+pub async fn are_one_table(sides: &PerSide<Arc<Side>>) -> Result<bool> {
+    let [Some((source, original)), Some((target, copy))] =
+        sides.each_ref().map(|side| side.whole_table())
+    else {
+        return Ok(false);
+    };
+    if source.engine_name() != target.engine_name() || original.entry != copy.entry {
+        return Ok(false);
+    }
+    let of_source = instance(source).await.map_err(|error| sides[SOURCE].in_error(error))?;
+    let of_target = instance(target).await.map_err(|error| sides[TARGET].in_error(error))?;
+    Ok(match of_source.zip(of_target) {
+        // A pooler may lead two logins from one address to two servers.
+        Some((of_source, of_target)) => of_source.is(&of_target),
+        None => source.location() == target.location(),
+    })
+}
+
+async fn instance(source: &Arc<Source>) -> Result<Option<Instance>> {
+    let mut lease = Lease::take(source).await?;
+    let instance = lease.call(|connection| connection.instance()).await?;
+    lease.release().await;
+    Ok(instance)
 }
 
 fn stoppage(link: &Link) -> Option<LinkProblem> {

@@ -10,7 +10,7 @@ use concord_error::Result;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
-use crate::replication::{Feed, Link, Upstream};
+use crate::replication::{Feed, Instance, Link, Upstream};
 use crate::structure::{self, SchemaObjects, Structure};
 use crate::{Column, Constraints, Subscription, TableEntry, TableInfo};
 
@@ -169,6 +169,11 @@ pub trait Connection: Send {
     /// What these schemas have that belongs to no table. It may also list that of other schemas.
     async fn schema_objects(&mut self, _schemas: &[String]) -> Result<SchemaObjects> {
         Ok(SchemaObjects::default())
+    }
+
+    /// Which server this is. `None` if its engine does not say.
+    async fn instance(&mut self) -> Result<Option<Instance>> {
+        Ok(None)
     }
 
     /// The links by which this database follows others, with what each means for this table.

@@ -3,7 +3,7 @@
 use url::Url;
 
 use super::{cutover, faults};
-use crate::support::{Concord, Database, Kind, assert_contains, service_variable};
+use crate::support::{Concord, Database, Kind, Proxy, assert_contains, service_variable};
 
 const POSTGRES: &str = "
     CREATE TABLE customers (id serial PRIMARY KEY, email varchar(40) NOT NULL CONSTRAINT one_email UNIQUE);
@@ -334,4 +334,19 @@ async fn rows_that_a_policy_may_hide_keep_a_switch_from_being_safe() {
         (status, &*line),
         (2, "Not safe to switch: the login may not see all the data of source.t.")
     );
+}
+
+#[tokio::test]
+async fn a_database_is_no_copy_of_itself_under_any_address() {
+    for kind in [Kind::Postgres, Kind::Mysql, Kind::Sqlite] {
+        let database = Database::with(kind, "CREATE TABLE t (id int PRIMARY KEY)").await;
+        let proxy = match kind {
+            Kind::Sqlite => None,
+            _ => Some(Proxy::plain(&database).await),
+        };
+        let alias = proxy.as_ref().map_or(&database.url, |proxy| &proxy.url);
+        let (status, line, _) = cutover(&[&database.url, alias]).await;
+        assert_eq!(status, 2, "{line}");
+        assert_contains(&line, &["Not safe to switch: the target is the source itself"]);
+    }
 }

@@ -175,7 +175,9 @@ impl Account {
             },
             Self::Object(object) => object.fate.status(),
             Self::NoObjects | Self::Replicated { .. } => Status::Pass,
-            Self::BrokenLink(LinkProblem::OtherSource { .. }) => Status::Error,
+            Self::BrokenLink(LinkProblem::OtherSource { .. } | LinkProblem::OneTable) => {
+                Status::Error
+            }
             Self::BrokenLink(_) => Status::Fail,
             Self::NotReplicated => Status::Skipped,
             Self::WithheldFigure | Self::IgnoredTable | Self::DisabledPair(_) => Status::Skipped,

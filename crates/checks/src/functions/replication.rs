@@ -10,8 +10,9 @@ use concord_report::{Evidence, Position};
 use super::check::{Check, Checked, Entry, NoDetails};
 use crate::account::Account;
 use crate::bind::{Bound, Coverage};
+use crate::note::LinkProblem;
 use crate::options::{CheckName, RECHECK};
-use crate::replica::Replication;
+use crate::replica::{Replication, are_one_table};
 
 /// How long a link may take to catch up, unless `recheck` says.
 pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
@@ -24,6 +25,9 @@ impl Check for ReplicationCheck {
     async fn run(bound: &Bound) -> Result<Checked<NoDetails>> {
         let replication = match bound.cx.skips_read(|| "the state of replication is read".into()) {
             true => Replication::None,
+            false if are_one_table(&bound.sides).await? => {
+                Replication::Broken(LinkProblem::OneTable)
+            }
             false => Replication::find(&bound.sides).await?,
         };
         let mut coverage = Coverage::without_reading(None);

@@ -43,7 +43,7 @@ use self::snapshot::NewColumns;
 use self::socket::Socket;
 use self::type_lookups::TypeLookups;
 use crate::batch::records;
-use crate::replication::{Feed, Link, Upstream};
+use crate::replication::{Feed, Instance, Link, Upstream};
 use crate::structure::{SchemaObjects, Structure};
 use crate::{
     BatchBuilder, Batches, ChangeMark, Column, Connection, Connector, Constraints, Driver,
@@ -261,6 +261,10 @@ impl Connection for Session {
 
     async fn schema_objects(&mut self, _schemas: &[String]) -> Result<SchemaObjects> {
         structure::schema_objects(self).await
+    }
+
+    async fn instance(&mut self) -> Result<Option<Instance>> {
+        replication::instance(self).await
     }
 
     async fn links(&mut self, table: &TableEntry) -> Result<Vec<Link>> {
