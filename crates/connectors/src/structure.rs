@@ -165,6 +165,8 @@ pub struct SchemaObjects {
     pub sequences: Vec<Sequence>,
     /// The schemas of which the login may not see every table, view or sequence.
     pub partly_hidden: Vec<String>,
+    /// How many the database has, on PostgreSQL.
+    pub large_objects: Option<u64>,
 }
 
 #[derive(Debug, Clone)]

@@ -128,6 +128,23 @@ async fn each_loss_on_postgres_is_named() {
 }
 
 #[tokio::test]
+async fn a_smaller_step_a_nearer_end_and_lost_large_objects_are_named() {
+    let sql = "CREATE SEQUENCE pooled INCREMENT 50; CREATE TABLE t (id bigserial PRIMARY KEY);
+        SELECT lo_create(7001)";
+    let (a, b) =
+        tokio::join!(Database::with(Kind::Postgres, sql), Database::with(Kind::Postgres, sql));
+    let concord = Concord::over(&[("a", &a), ("b", &b)]).await;
+    assert_eq!(faults(&concord, "'a', 'b'").await, [""; 0]);
+    b.execute(
+        "ALTER SEQUENCE pooled INCREMENT 1; ALTER SEQUENCE t_id_seq AS int; SELECT lo_unlink(7001)",
+    )
+    .await;
+    let lost = ["fail|large_objects|pg_largeobject", "fail|sequence|id", "fail|sequence|pooled"];
+    assert_eq!(faults(&concord, "'a', 'b'").await, lost);
+    assert_eq!(faults(&concord, "'b', 'a'").await, [""; 0]);
+}
+
+#[tokio::test]
 async fn what_one_partition_has_lost_is_named() {
     let table = "CREATE TABLE t (id int PRIMARY KEY, v int CHECK (v < 9)) PARTITION BY RANGE (id);
         CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (9); CREATE TABLE high PARTITION OF t DEFAULT;

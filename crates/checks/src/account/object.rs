@@ -29,7 +29,7 @@ pub enum Fate {
     Missing,
     /// The words complete "In the target, it …".
     Differs(String),
-    /// A sequence that would give a value again. The words are as for `Differs`.
+    /// A sequence that would give a value again, or else what may yet catch up. The words are as for `Differs`.
     Behind(String),
     /// A side does not show enough of it.
     Hidden(Role),

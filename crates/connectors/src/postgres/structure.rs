@@ -305,7 +305,7 @@ async fn add_checks(
     Ok(())
 }
 
-/// The sequences of all schemas, but for those of extensions.
+/// The sequences of all schemas, but for those of extensions, and the number of large objects.
 pub async fn schema_objects(session: &mut dyn Connection) -> Result<SchemaObjects> {
     let sql = format!(
         "SELECT (s.seqrelid IN (SELECT sequence_id FROM {NUMBERED_COLUMNS}))::text, {SEQUENCE}
@@ -320,6 +320,9 @@ pub async fn schema_objects(session: &mut dyn Connection) -> Result<SchemaObject
         let numbers_a_column = numbers_a_column == "true";
         objects.sequences.push(Sequence { schema, name, counter, numbers_a_column });
     }
+    let sql = "SELECT count(*)::text FROM pg_largeobject_metadata";
+    let counted = records::<1>(session.query(sql)).await?.pop();
+    objects.large_objects = counted.and_then(|[count]| count.parse().ok());
     Ok(objects)
 }
 

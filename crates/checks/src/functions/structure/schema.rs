@@ -1,12 +1,13 @@
-//! The objects of two schemas that belong to no pair of tables: views, and sequences that number no
-//! column.
+//! The objects of two schemas that belong to no pair of tables: views, sequences that number no
+//! column, and large objects.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use concord_canon::{PerSide, Role, SOURCE, TARGET};
 use concord_connectors::structure::{SchemaObjects, Sequence};
 use concord_error::{ErrorKind, Result, error};
-use concord_federation::{Disclosure, Lease, names};
+use concord_federation::{Disclosure, Lease, Source, names};
 
 use super::pairing::Tables;
 use super::table::{Described, shown_counter};
@@ -163,5 +164,27 @@ fn pair_up(
         let details = Some(ObjectDetails { object: "sequence", name, source_value, target_value });
         findings.push(Finding { labels, account, details });
     }
+    findings.extend(lost_large_objects(schemas, objects));
     Ok(findings)
+}
+
+/// No subscription carries them, and a row may name one in a column of any type.
+fn lost_large_objects(schemas: &Schemas, objects: PerSide<&SchemaObjects>) -> Option<Finding> {
+    let (wanted, found) = objects[SOURCE].large_objects.zip(objects[TARGET].large_objects)?;
+    (schemas.are_whole_sources && found < wanted).then(|| {
+        let fate = Fate::Behind(format!("is {found}, and the source's {wanted}"));
+        let subject = "number of large objects".to_owned();
+        let details = ObjectDetails {
+            object: "large_objects",
+            name: "pg_largeobject".into(),
+            source_value: Some(wanted.to_string()),
+            target_value: Some(found.to_string()),
+        };
+        let label = |source: &Arc<Source>| Some(names::join(&[source.name(), "pg_largeobject"]));
+        Finding {
+            labels: schemas.sources.each_ref().map(label),
+            account: Account::Object(ObjectAccount { subject, fate }),
+            details: Some(details),
+        }
+    })
 }

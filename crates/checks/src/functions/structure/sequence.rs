@@ -23,6 +23,14 @@ pub fn against_source([original, copy]: PerSide<&Counter>, may_show: bool) -> Fa
         _ if copy.limit.is_some_and(|limit| next != limit && !is_before(limit)) => {
             Fate::Differs("has no values left".into())
         }
+        // An application may hand out all the values of one step itself, as Hibernate does.
+        _ if !copy.follows_rows && copy.increment.abs() < original.increment.abs() => {
+            let (step, wanted) = (copy.increment, original.increment);
+            Fate::Differs(format!("counts by {step}, and the source's by {wanted}"))
+        }
+        _ if copy.limit.zip(original.limit).is_some_and(|(end, wanted)| precedes(end, wanted)) => {
+            Fate::Differs("ends sooner than the source's".into())
+        }
         Some(wanted) if is_before(wanted) && may_show => {
             Fate::Behind(format!("would give {next} next, and the source's {wanted}"))
         }
