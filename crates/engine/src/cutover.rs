@@ -110,7 +110,7 @@ impl Conclusion {
             ),
         };
         if position.is_some() && !unlinked.is_empty() {
-            summary += &format!(", except for {}", listed(&unlinked));
+            summary += &format!(". Equal now, but not replicated: {}", listed(&unlinked));
         }
         if !left_out.is_empty() {
             summary += &format!(". Not compared: {}", listed(&left_out));

@@ -202,7 +202,10 @@ async fn a_materialized_view_needs_no_subscription() {
     let (status, line, report) = cutover(&[&source.url, &target.url, "--recheck=100s"]).await;
     target.execute(&format!("DROP SUBSCRIPTION {}", source.name)).await;
     assert_eq!(status, 0, "{report}");
-    assert_contains(&line, &["replication is running, except for source.total"]);
+    assert_contains(
+        &line,
+        &["replication is running. Equal now, but not replicated: source.total"],
+    );
 }
 
 #[tokio::test]

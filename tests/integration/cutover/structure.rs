@@ -142,6 +142,11 @@ async fn a_smaller_step_a_nearer_end_and_lost_large_objects_are_named() {
     let lost = ["fail|large_objects|pg_largeobject", "fail|sequence|id", "fail|sequence|pooled"];
     assert_eq!(faults(&concord, "'a', 'b'").await, lost);
     assert_eq!(faults(&concord, "'b', 'a'").await, [""; 0]);
+    let (_, _, report) = cutover(&[&a.url, &b.url]).await;
+    assert!(
+        report.contains("0 of 3 objects passed") && !report.contains("For the rows"),
+        "{report}"
+    );
 }
 
 #[tokio::test]

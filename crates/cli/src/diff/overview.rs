@@ -7,7 +7,7 @@ use concord_error::{Result, error};
 use concord_report::{Finding, Judgment, Status};
 
 use super::CheckRow;
-use super::cutover::InAnotherSchema;
+use super::cutover::{InAnotherSchema, VerdictRow};
 use super::report::{finding, heading, notes, seconds};
 use super::scope::Scope;
 use crate::output::table::grid;
@@ -89,7 +89,10 @@ impl<'a> Overview<'a> {
 
     pub fn render(&self, duration: Duration, room: Option<usize>) -> String {
         let consistent = self.in_state(Status::Pass).count();
-        let (part, all) = (grouped(consistent as u64), counted(self.total(), "table"));
+        // A view or a sequence has only that check.
+        let is_no_table = |checks: &Vec<&CheckRow>| checks.iter().all(|row| row.is("structure"));
+        let noun = if self.tables.values().any(is_no_table) { "object" } else { "table" };
+        let (part, all) = (grouped(consistent as u64), counted(self.total(), noun));
         let headline = paint(BOLD, &format!("{part} of {all} passed"));
         let mut text =
             format!("{}  {headline}  {}\n\n", status::badge(self.status), seconds(duration));
@@ -133,7 +136,11 @@ impl<'a> Overview<'a> {
                 "Next",
                 wrap("  ", &escape(&format!("It seems that {}", elsewhere.clause())), room),
             );
-        } else if self.in_state(Status::Fail).next().is_some() {
+        } else if self
+            .in_state(Status::Fail)
+            .flat_map(|(_, checks)| checks)
+            .any(|row| row.status == Status::Fail && !row.is("structure") && !row.is("replication"))
+        {
             let command = paint(CODE, "concord diff URL TABLE URL TABLE");
             let advice = format!("For the rows and the hints, name one table: {command}");
             text += &heading("Next", wrap("  ", &advice, room));
