@@ -48,6 +48,24 @@ pub struct Evidence {
     pub position: Option<Position>,
 }
 
+impl Evidence {
+    /// The [`column_title`] of a compared column.
+    pub fn title_of(&self, column: &str) -> String {
+        column_title(column, self.expressions.get(column).map(String::as_str))
+    }
+}
+
+/// What a report calls a column. One that is mapped goes by its expression, since its values are
+/// those of `cents / 100.0` and not of `cents`.
+pub fn column_title(name: &str, expression: Option<&str>) -> String {
+    const MAX_EXPRESSION_CHARS: usize = 32;
+    match expression {
+        None => name.into(),
+        Some(text) if text.chars().count() <= MAX_EXPRESSION_CHARS => text.into(),
+        Some(_) => format!("mapped {name}"),
+    }
+}
+
 /// The items of a list in [`Evidence::options`], where a list of one is written as its item.
 pub fn list_items(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)

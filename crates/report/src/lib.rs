@@ -14,7 +14,7 @@ mod status;
 pub use account::RowAccount;
 pub use audit::{Audit, CheckTerms, Server};
 pub use difference::{BucketMap, BucketSpan, Difference, WholeRow};
-pub use evidence::{Evidence, Position, ProposedWatermark, list_items};
+pub use evidence::{Evidence, Position, ProposedWatermark, column_title, list_items};
 pub use finding::Finding;
 pub use hint::Hint;
 pub use judgment::{Judgment, Reason, Record, RowOutcome};

@@ -64,3 +64,24 @@ async fn a_report_says_where_and_how_much() {
     assert_eq!(object["findings"][0]["source_table"], "source.payments");
     assert_eq!(object["findings"][0]["column_name"], "amount");
 }
+
+#[tokio::test]
+async fn a_mapped_value_is_headed_by_its_expression() {
+    let tables = "CREATE TABLE books (id integer PRIMARY KEY, cents integer);
+        INSERT INTO books VALUES (1, 98000), (2, 64000);
+        CREATE TABLE bank (id integer PRIMARY KEY, amount integer);
+        INSERT INTO bank VALUES (1, 965)";
+    let database = Database::with(Kind::Sqlite, tables).await;
+    let long = "CASE WHEN cents > 0 THEN cents / 100 ELSE 0 END";
+    for (expression, title) in [("cents / 100", "cents / 100"), (long, "mapped cents")] {
+        let mapping = format!("{expression} = amount");
+        let sides = [&database.url, "books", "bank", "--mapping", &mapping];
+        let parts = [
+            format!("~ {title} differs in 1 row\n    net difference -15\n"),
+            format!("id=1  {title}  980"),
+            format!("({title})=640"),
+        ];
+        assert_contains(&report(&sides).await, &parts.each_ref().map(String::as_str));
+        assert_eq!(json_report(&sides).await["rows"].to_string().matches(title).count(), 0);
+    }
+}

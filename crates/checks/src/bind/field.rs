@@ -8,7 +8,7 @@ use concord_canon::{
 use concord_connectors::Column;
 use concord_dialects::quote_with;
 use concord_federation::Output;
-use concord_report::Hint;
+use concord_report::{Hint, column_title};
 
 use super::spelling::Spelled;
 use super::{Mask, Shown};
@@ -19,6 +19,8 @@ use crate::side::Part;
 pub struct Field {
     /// The source's name for it.
     pub name: String,
+    /// The source's expression in `mapping`, if `name` is not that.
+    pub expression: Option<String>,
     /// Its position among each side's columns.
     pub columns: PerSide<usize>,
     pub rule: Rule,
@@ -40,6 +42,11 @@ pub struct Fields {
 }
 
 impl Field {
+    /// What a finding calls it.
+    pub fn title(&self) -> String {
+        column_title(&self.name, self.expression.as_deref())
+    }
+
     pub fn column<'a>(&self, part: &'a Part) -> &'a Column {
         part.column(self.columns[part.role])
     }
@@ -233,6 +240,7 @@ impl Field {
         let in_mapping = [name.into(), name.into()];
         Self {
             name: name.into(),
+            expression: None,
             columns: [position; 2],
             rule,
             mask: Mask::new(false),

@@ -281,7 +281,8 @@ impl Bound {
         let in_mapping = [source_sql, column(TARGET).name.clone()];
         let sides = self.sides.each_ref().map(|side| &**side);
         let spelled = Role::BOTH.map(|role| Spelled::find(sides, role, columns[role]));
-        Ok(Field { name, columns, rule, mask, in_mapping, spelled })
+        let expression = (*source != name).then(|| source.clone());
+        Ok(Field { name, expression, columns, rule, mask, in_mapping, spelled })
     }
 
     /// Completes what a check saw, and records it for the statement.

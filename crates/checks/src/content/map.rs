@@ -4,7 +4,7 @@ use concord_canon::{SOURCE, TARGET, Value};
 use concord_report::{BucketMap, BucketSpan, Evidence, WholeRow};
 
 use super::Content;
-use crate::bind::{Comparison, Field, Fields};
+use crate::bind::{Field, Fields};
 use crate::diff::RowDifference;
 use crate::read::NO_RANGE;
 
@@ -16,11 +16,8 @@ const MAX_WHOLE_ROW_BYTES: usize = 8 << 20;
 impl Content {
     /// The evidence that goes with the findings: the compared columns, and the map.
     pub fn columns_and_map(&self) -> Evidence {
-        let Comparison { fields, sides, .. } = &*self.comparison;
-        let expression = |field: &Field| {
-            let source = &sides[SOURCE].column(field.columns[SOURCE]).name;
-            (*source != field.name).then(|| (field.name.clone(), source.clone()))
-        };
+        let fields = &self.comparison.fields;
+        let expression = |field: &Field| Some((field.name.clone(), field.expression.clone()?));
         Evidence {
             columns: fields.names(&fields.positions()),
             expressions: fields.iter().filter_map(expression).collect(),

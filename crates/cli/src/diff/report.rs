@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use concord_report::{Difference, Finding, Status};
+use concord_report::{Difference, Evidence, Finding, Status};
 use serde_json::value::RawValue;
 
 use super::flags::as_flags;
@@ -35,7 +35,7 @@ pub fn render(comparison: &Comparison, drilldown: bool, room: Option<usize>) -> 
         heading("Groups that did not pass", groups(comparison)),
         heading("Compared", Scope::new(std::slice::from_ref(evidence)).render(room)),
         heading("Notes", notes(comparison.records(), room)),
-        heading(listed, differences(&evidence.differences, room.unwrap_or(DEFAULT_WIDTH))),
+        heading(listed, differences(evidence, room.unwrap_or(DEFAULT_WIDTH))),
         if drilldown { drilldown_sql(comparison) } else { String::new() },
         heading("Next", next(comparison, drilldown)),
     ]
@@ -165,7 +165,9 @@ pub fn groups(comparison: &Comparison) -> String {
     let row = |CheckRow { record: group, .. }: &CheckRow| {
         let counts = ["source_rows", "target_rows", "missing", "extra", "changed"];
         let counts = counts.map(|column| group.count(column).map(grouped).unwrap_or_default());
-        let name = group.text("group_key").map_or("NULL".into(), |key| show_key(&key));
+        let name = group
+            .text("group_key")
+            .map_or("NULL".into(), |key| show_key(&comparison.evidence, &key));
         [name].into_iter().chain(counts).collect()
     };
     let failed = comparison.content.iter().filter(|group| group.status != Status::Pass);
@@ -188,14 +190,17 @@ pub fn notes<'a>(records: impl Iterator<Item = &'a Record>, room: Option<usize>)
     notes.iter().map(|note| wrap(&format!("  {} ", paint(DIM, "·")), &escape(note), room)).collect()
 }
 
-pub fn differences(differences: &[Difference], room: usize) -> String {
+pub fn differences(evidence: &Evidence, room: usize) -> String {
+    let differences = &evidence.differences;
     let widest = |cell: &dyn Fn(&Difference) -> String| {
         differences.iter().map(|difference| text::width(&cell(difference))).max().unwrap_or(0)
     };
     let key = |difference: &Difference| {
-        cut(&show_key(difference.row_key.as_deref().unwrap_or_default()), room / 2)
+        cut(&show_key(evidence, difference.row_key.as_deref().unwrap_or_default()), room / 2)
     };
-    let column = |difference: &Difference| escape(difference.column_name.as_deref().unwrap_or(""));
+    let column = |difference: &Difference| {
+        escape(&evidence.title_of(difference.column_name.as_deref().unwrap_or_default()))
+    };
     let cause = |difference: &Difference| match difference.cause.as_deref() {
         None | Some("other") => String::new(),
         Some(cause) => paint(DIM, &cause.replace('_', " ")),
@@ -215,7 +220,7 @@ pub fn differences(differences: &[Difference], room: usize) -> String {
     };
     let rows: Vec<_> = differences.iter().map(row).collect();
     let grid = grid(&["", "key", "column", "source", "target", "cause"], &rows);
-    let under_rows = differences.iter().map(|difference| other_values(difference, room));
+    let under_rows = differences.iter().map(|difference| other_values(evidence, difference, room));
     let under_lines = [String::new()].into_iter().chain(under_rows);
     grid.split_inclusive('\n')
         .zip(under_lines)
@@ -224,11 +229,12 @@ pub fn differences(differences: &[Difference], room: usize) -> String {
 }
 
 /// The values of a missing or extra row that its key does not show, to go under it.
-fn other_values(difference: &Difference, room: usize) -> String {
+fn other_values(evidence: &Evidence, difference: &Difference, room: usize) -> String {
     let key = difference.row_key.as_deref().unwrap_or_default();
-    let shown = cut(&show_key(key), room / 2) + " ";
-    let key = members(key).unwrap_or_default();
-    let mut values = difference.row_values.as_deref().and_then(members).unwrap_or_default();
+    let shown = cut(&show_key(evidence, key), room / 2) + " ";
+    let key = members(evidence, key).unwrap_or_default();
+    let values = difference.row_values.as_deref().and_then(|json| members(evidence, json));
+    let mut values = values.unwrap_or_default();
     values.retain(|member| {
         !(key.contains(member) && shown.contains(&format!("{} ", escape(member))))
     });
@@ -241,17 +247,21 @@ fn other_values(difference: &Difference, room: usize) -> String {
 }
 
 /// `{"id":7,"code":"a"}` as `id=7 code="a"`. Numbers keep every digit.
-fn show_key(json: &str) -> String {
-    escape(&members(json).map_or(json.into(), |members| members.join(" ")))
+fn show_key(evidence: &Evidence, json: &str) -> String {
+    escape(&members(evidence, json).map_or(json.into(), |members| members.join(" ")))
 }
 
-/// Each member of a JSON object as `name=value`.
-fn members(json: &str) -> Option<Vec<String>> {
+/// Each member of a JSON object as `name=value`, or as `(expression)=value` if it is mapped.
+fn members(evidence: &Evidence, json: &str) -> Option<Vec<String>> {
     let members = serde_json::from_str::<HashMap<String, &RawValue>>(json).ok()?;
     // The values are slices of the text, so their addresses give the object's order.
     let mut members: Vec<_> = members.into_iter().collect();
     members.sort_by_key(|(_, value)| value.get().as_ptr());
-    Some(members.iter().map(|(name, value)| format!("{name}={value}")).collect())
+    let show = |(name, value): (String, &RawValue)| match evidence.title_of(&name) {
+        title if title == name => format!("{name}={value}"),
+        title => format!("({title})={value}"),
+    };
+    Some(members.into_iter().map(show).collect())
 }
 
 fn drilldown_sql(comparison: &Comparison) -> String {

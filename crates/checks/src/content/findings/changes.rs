@@ -118,7 +118,8 @@ impl Changes {
                     Cause::Scaled => "is multiplied by various powers of ten",
                     _ => "differs",
                 });
-                let mut summary = format!("{column} {phrase} in {}", counted(cells.rows, "row"));
+                let mut summary =
+                    format!("{} {phrase} in {}", field.title(), counted(cells.rows, "row"));
                 summary.extend(cells.commonest_change());
                 if by_nearest_row {
                     summary += ", if each missing row is paired with its nearest extra row";

@@ -109,7 +109,7 @@ fn where_keys_are(outcome: &Outcome, role: Role, group: &Group) -> String {
         _ if most - least + 1 == rows.into() && fields.key.len() == 1 => {
             format!("{lead} the keys from {} to {}", key(least), key(most))
         }
-        _ if least == most => format!("{lead} all under {} = {}", first.name, key(least)),
+        _ if least == most => format!("{lead} all under {} = {}", first.title(), key(least)),
         _ => format!("{plain}, with keys between {} and {}", key(least), key(most)),
     }
 }

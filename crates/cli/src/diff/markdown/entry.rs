@@ -98,7 +98,7 @@ impl Entry {
         Self {
             columns: columns(evidence),
             findings: report::findings(&evidence.findings, Some(WIDTH)),
-            differences: report::differences(&evidence.differences, WIDTH),
+            differences: report::differences(evidence, WIDTH),
             ..entry
         }
     }
