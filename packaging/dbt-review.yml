@@ -62,6 +62,8 @@ jobs:
           [ -s report.md ] || echo "### ⚠️ Concord could not compare the models. The job's log says why." > report.md
           cat report.md >> "$GITHUB_STEP_SUMMARY"
           gh pr comment "$PULL_REQUEST" --edit-last --create-if-none --body-file report.md
+          # A pull request may change only descriptions or tests, and leave nothing to compare.
+          ! grep -qx 'No model has changed since the earlier manifest.' report.md || status=0
           # Differences are for the reviewer to judge. Delete the next line to fail on them too.
           [ "$status" != 1 ] || status=0
           exit "$status"

@@ -203,6 +203,12 @@ print(yaml.safe_load(sys.stdin)["jobs"]["review"]["steps"][-1]["run"])' < "$WORK
     // The comment of an earlier commit must not stand for this one.
     reader.run(&format!("WAREHOUSE=sqlite://absent.db\n{step}")).await.exits(2);
     assert_contains(&posted().await, &["could not compare"]);
+    let unchanged = "mkdir same && cp -r target same && cp -r target same/prod-state && cd same";
+    reader.run(&format!("{unchanged}\n{step}")).await.exits(0);
+    assert_contains(
+        &reader.run("cat same/posted").await.exits(0).stdout,
+        &["No model has changed"],
+    );
 }
 
 async fn what_is_not_checked_does_not_pass(reader: &Follower, warehouse: &Database) {
