@@ -62,7 +62,11 @@ async fn a_ledger_is_reconciled_with_a_statement() {
     books.execute(late).await;
     let check = "concord diff --state books.db --pair bank --accept explained.csv";
     reader.run(check).await.exits(1);
-    reader.run(&format!("{check} --tolerance 'booked_on = 2 days'")).await.exits(0);
+    let edit = r#"sed -i "s/^  key =/  tolerance = ['booked_on = 2 days'], key =/" books.sql"#;
+    reader
+        .run(&format!("{edit}; concord sql --state books.db -f books.sql; {check}"))
+        .await
+        .exits(0);
 }
 
 #[tokio::test]
