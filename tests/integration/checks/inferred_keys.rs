@@ -145,3 +145,11 @@ async fn under_egress_a_key_is_found_by_its_name_and_counts_alone() {
     );
     assert!(!proxy.received_text().contains("canary"));
 }
+
+#[tokio::test]
+async fn two_rows_of_totals_are_paired() {
+    let concord = Concord::new().await;
+    let sql = "SELECT column_name, net_difference
+        FROM reconcile_explain('SELECT 10 AS n, 200 AS total', 'SELECT 9 AS n, 230 AS total')";
+    assert_eq!(concord.lines(sql).await, ["n|-1", "total|30"]);
+}

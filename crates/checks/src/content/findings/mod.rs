@@ -83,7 +83,7 @@ impl Findings {
             Some(nearest) if described.kind != DifferenceKind::Changed => {
                 nearest.add(difference.clone());
                 if nearest.is_full() {
-                    self.pair_nearest_rows();
+                    self.pair_nearest_rows(false);
                 }
             }
             _ => self.count(difference, &described, false),
@@ -103,9 +103,10 @@ impl Findings {
         }
     }
 
-    fn pair_nearest_rows(&mut self) {
+    fn pair_nearest_rows(&mut self, one_row_each: bool) {
         let fields = Arc::clone(&self.comparison.fields);
-        let differences = self.nearest.as_mut().map(|nearest| nearest.pair_up(&fields));
+        let differences =
+            self.nearest.as_mut().map(|nearest| nearest.pair_up(&fields, one_row_each));
         for difference in differences.unwrap_or_default() {
             self.count(&difference, &difference.describe(&fields), true);
         }
@@ -113,8 +114,8 @@ impl Findings {
 
     /// The findings, the largest first. It may ask a side for a few counts and rows.
     pub async fn finish(mut self, content: &mut Content) -> Result<Vec<Finding>> {
-        self.pair_nearest_rows();
         let outcome = Outcome::new(content);
+        self.pair_nearest_rows(outcome.total.rows == [1, 1]);
         let mut patterns = self.lone_rows.finish(&outcome);
         patterns.extend(self.changes.finish(&outcome));
         let asked = async {

@@ -53,7 +53,8 @@ impl NearestRows {
     }
 
     /// Gives up all its rows: as changed rows where they pair, and the others as they came.
-    pub fn pair_up(&mut self, fields: &Fields) -> Vec<RowDifference> {
+    /// `one_row_each` says that both tables have just one row, as totals do. Those pair however unlike.
+    pub fn pair_up(&mut self, fields: &Fields, one_row_each: bool) -> Vec<RowDifference> {
         self.bytes = 0;
         let rows = std::mem::take(&mut self.rows);
         let hashes = |role: Role| {
@@ -67,6 +68,7 @@ impl NearestRows {
         };
         let pairs = match rows.iter().any(Vec::is_empty) {
             true => Vec::new(),
+            false if one_row_each => vec![[0, 0]],
             false => nearest_pairs(Role::BOTH.map(hashes), fields.len()),
         };
         let mut rows = rows.map(|rows| rows.into_iter().map(Some).collect::<Vec<_>>());
