@@ -173,3 +173,15 @@ async fn a_large_table_is_counted_only_for_a_pattern_that_its_first_rows_bear_ou
         assert_eq!(counts.iter().any(|sql| !sql.contains("LIMIT 1000")), is_scanned, "{counts:?}");
     }
 }
+
+#[tokio::test]
+async fn a_day_is_named_by_its_date_before_its_timestamp() {
+    let tables = "
+        CREATE TABLE a AS SELECT n AS id, at, at::date AS booked
+        FROM generate_series(0, 239) n, LATERAL (SELECT timestamp '2026-03-01' + n * interval '1 hour') t(at);
+        CREATE VIEW b AS SELECT * FROM a WHERE booked <> '2026-03-04'";
+    let pg = Database::with(Kind::Postgres, tables).await;
+    let concord = Concord::over(&[("pg", &pg)]).await;
+    let sql = "SELECT segment FROM reconcile_explain('pg.a', 'pg.b', key => 'id')";
+    assert_eq!(concord.lines(sql).await, ["booked = '2026-03-04'"]);
+}

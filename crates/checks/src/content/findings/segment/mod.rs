@@ -237,7 +237,12 @@ impl Search {
                 passing.push((chance, at));
             }
         }
-        match passing.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) {
+        // Of two terms that hold the same rows, as a date and its timestamp do, the shorter is named.
+        let length = |at: usize| self.terms[at].shown(&outcome.comparison, pattern.role).len();
+        let best = passing
+            .into_iter()
+            .min_by(|a, b| a.0.total_cmp(&b.0).then_with(|| length(a.1).cmp(&length(b.1))));
+        match best {
             Some((_, best)) => {
                 self.segment.push(self.terms.remove(best));
                 self.background_rows = Some(inside[best]);
