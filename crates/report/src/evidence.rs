@@ -40,6 +40,8 @@ pub struct Evidence {
     pub sources: [Vec<String>; 2],
     /// Each side's columns whose values were not compared.
     pub columns_left_out: [Vec<String>; 2],
+    /// The columns that fail a schema check: the target lacks them, or has another type.
+    pub unlike_columns: Vec<String>,
     /// The differences that `accept` excused, if the statement keeps them.
     pub accepted: Vec<Difference>,
     /// A source has warned that the login may not see its data as it is.

@@ -1,7 +1,9 @@
 //! The findings as `concord diff` prints them, for one table and for a whole database.
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
+use super::write;
 use crate::support::{Database, Kind, assert_contains, run_concord};
 
 /// A table with no declared key, and a view of it.
@@ -84,4 +86,17 @@ async fn a_mapped_value_is_headed_by_its_expression() {
         assert_contains(&report(&sides).await, &parts.each_ref().map(String::as_str));
         assert_eq!(json_report(&sides).await["rows"].to_string().matches(title).count(), 0);
     }
+}
+
+#[tokio::test]
+async fn the_overview_of_a_folder_has_each_note_once_and_offers_no_cutover() {
+    let table = "CREATE TABLE t (id int PRIMARY KEY, a text, b text)";
+    let database = Database::with(Kind::Sqlite, table).await;
+    let folder = TempDir::new().unwrap();
+    write(&folder, "t.csv", "id,a,b,c,d\n1,x,y,2,3\n");
+    let overview = report(&[&database.url, folder.path().to_str().unwrap()]).await;
+    for note in ["in the target only", "NULL equals ''"] {
+        assert_eq!(overview.matches(note).count(), 1, "{overview}");
+    }
+    assert!(!overview.contains("--cutover"), "{overview}");
 }

@@ -108,6 +108,16 @@ async fn markdown_fits_a_comment_and_says_what_it_leaves_out() {
 }
 
 #[tokio::test]
+async fn markdown_names_a_column_that_is_gone_or_has_another_type() {
+    let source = "CREATE TABLE t (id int PRIMARY KEY, pop int, gone int)";
+    let target = "CREATE TABLE t (id int PRIMARY KEY, pop text, added int)";
+    let a = Database::with(Kind::Sqlite, source).await;
+    let b = Database::with(Kind::Sqlite, target).await;
+    let comment = diff(&[&a.url, &b.url], &["--format", "markdown"]).await.exits(1).stdout;
+    assert_contains(&comment, &["| `pop`, `gone`; not compared: `added` |"]);
+}
+
+#[tokio::test]
 async fn csv_is_an_accept_list() {
     let tables = |rows: &str| {
         format!(

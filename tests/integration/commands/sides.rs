@@ -100,7 +100,8 @@ async fn commands_read_the_store_of_a_running_server() {
     client.batch_execute("ALTER PAIR orders SET (ignore_case = true)").await.unwrap();
 
     // Without --state, a name is looked up in the store that a server has by default.
-    run_in(&folder, &["diff", "--pair", "orders"]).await.exits(2);
+    let unknown = run_in(&folder, &["diff", "--pair", "orders"]).await.exits(2);
+    assert_contains(&unknown.stderr, &["Without --state"]);
     let data = folder.path().join(".local/share/concord");
     std::fs::create_dir_all(&data).unwrap();
     std::os::unix::fs::symlink(folder.path().join("store.db"), data.join("concord.db")).unwrap();

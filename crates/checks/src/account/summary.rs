@@ -188,10 +188,30 @@ fn notes_of_parts(parts: &[Verdict]) -> Vec<Note> {
                 }
                 _ => note,
             };
-            if !notes.contains(&note) {
+            if !notes.iter_mut().any(|known| join(known, &note)) {
                 notes.push(note);
             }
         }
     }
     notes
+}
+
+/// Makes one note of two that say the same of different columns, if the content check does so too.
+/// A report then has it once. Gives whether `known` now says all that `note` does.
+fn join(known: &mut Note, note: &Note) -> bool {
+    let (names, more) = match (known, note) {
+        (Note::OnlyInTarget(names), Note::OnlyInTarget(more)) => (names, more),
+        (Note::About(names, said), Note::About(more, also))
+            if **said == **also && matches!(**said, Note::Rule(_)) =>
+        {
+            (names, more)
+        }
+        (known, _) => return *known == *note,
+    };
+    for name in more {
+        if !names.contains(name) {
+            names.push(name.clone());
+        }
+    }
+    true
 }

@@ -2,6 +2,7 @@
 
 use concord_canon::{Role, SOURCE, TARGET, TypeMatch, match_types};
 use concord_error::Result;
+use concord_report::Evidence;
 
 use super::check::{Check, Checked, Entry};
 use super::row::result_row;
@@ -42,8 +43,15 @@ impl Check for SchemaCheck {
                 .extend(alone.map(|index| ((role, *index), of_lone_column(bound, role, *index))));
         }
         entries.sort_by_key(|(position, _)| *position);
-        let entries = entries.into_iter().map(|(_, entry)| entry).collect();
-        Ok(Checked::new(CheckName::Schema.word(), entries, Coverage::without_reading(None)))
+        let entries: Vec<_> = entries.into_iter().map(|(_, entry)| entry).collect();
+        let unlike = entries.iter().filter_map(|entry| match &entry.account {
+            Account::ColumnTypes { name, are_alike: false, .. } => Some(name.clone()),
+            Account::LoneColumn { name, lacking } if *lacking == TARGET => Some(name.clone()),
+            _ => None,
+        });
+        let kept = Evidence { unlike_columns: unlike.collect(), ..Evidence::default() };
+        let coverage = Coverage::without_reading(None);
+        Ok(Checked { name: CheckName::Schema.word(), entries, coverage, kept })
     }
 }
 

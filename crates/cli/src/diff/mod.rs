@@ -103,7 +103,8 @@ pub async fn run(arguments: Arguments, mut config: EngineConfig) -> Result<Statu
         Some(_) => Sides::parse_environments(&arguments.sides)?,
         None => Sides::parse(&arguments.sides)?,
     };
-    if config.state.is_none() && sides.need_a_store() {
+    let guesses_the_store = config.state.is_none() && sides.need_a_store();
+    if guesses_the_store {
         config.state = crate::serve::default_state().ok().filter(|path| path.exists());
         config.store_access = StoreAccess::Read;
     }
@@ -112,7 +113,12 @@ pub async fn run(arguments: Arguments, mut config: EngineConfig) -> Result<Statu
         compare(runner, sides, project.as_ref(), &arguments).await
     })
     .await
-    .map_err(sides::name_sides_once)?;
+    .map_err(|error| match sides::name_sides_once(error) {
+        error if guesses_the_store && error.kind == ErrorKind::UndefinedObject => {
+            error.with_detail("Without --state, only the default store of concord serve is read.")
+        }
+        error => error,
+    })?;
     match arguments.format {
         Format::Text => output::print(&text)?,
         _ => output::print_data(&text)?,
@@ -139,7 +145,7 @@ async fn compare(
         return sql::render(runner, names, arguments).await;
     }
     if sides.are_databases() || needs_many {
-        return compare_all(runner, names, arguments).await;
+        return compare_all(runner, &sides, names, arguments).await;
     }
     let started = Instant::now();
     let schema = arguments.check_options.call("reconcile_schema", names);
@@ -147,7 +153,7 @@ async fn compare(
         Ok(schema) => compare_tables(runner, names, arguments, schema, started).await,
         // The two names may be those of schemas.
         Err(no_table) if no_table.kind == ErrorKind::UndefinedTable && sides.may_be_schemas() => {
-            compare_all(runner, names, arguments).await.map_err(|error| match error.kind {
+            compare_all(runner, &sides, names, arguments).await.map_err(|error| match error.kind {
                 ErrorKind::Canceled | ErrorKind::Timeout | ErrorKind::Connection => error,
                 _ => no_table,
             })
@@ -196,6 +202,7 @@ async fn compare_tables(
 
 async fn compare_all(
     runner: &Runner,
+    sides: &Sides,
     names: &[String],
     arguments: &Arguments,
 ) -> Result<(String, Status)> {
@@ -206,7 +213,8 @@ async fn compare_all(
     }
     let sql = arguments.check_options.call("reconcile_all", names);
     let (results, judgment) = run_check(runner, &sql, run_of_many(runner, arguments)).await?;
-    let overview = overview::Overview::new(&results, &judgment)?;
+    let mut overview = overview::Overview::new(&results, &judgment)?;
+    overview.may_cut_over = !sides.have_a_folder();
     let text = match arguments.format {
         Format::Csv => csv::render_databases(&results, &judgment, arguments)?,
         Format::Markdown => markdown::render_databases(&results, &judgment, None),

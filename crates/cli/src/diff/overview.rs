@@ -21,7 +21,7 @@ const MAX_CONSISTENT_NAMED: usize = 20;
 const MAX_FINDINGS: usize = 5;
 
 const NO_STRUCTURE: &str = "Structure was not compared: keys, indexes, constraints, defaults, \
-    sequences and views. --cutover does that.";
+    sequences and views.";
 
 /// The name of each state's count in JSON.
 const STATES: [(&str, Status); 4] = [
@@ -45,6 +45,8 @@ pub struct Overview<'a> {
     pub status: Status,
     pub scope: Scope,
     pub views_left_out: Vec<String>,
+    /// Whether the same command would take `--cutover`.
+    pub may_cut_over: bool,
     elsewhere: Option<InAnotherSchema>,
     /// The findings of each pair of tables, by its source and its target.
     pub findings: BTreeMap<[String; 2], Vec<Finding>>,
@@ -71,6 +73,7 @@ impl<'a> Overview<'a> {
         }
         Ok(Self {
             views_left_out: judgment.views_left_out.clone(),
+            may_cut_over: false,
             findings,
             status: judgment.status,
             scope: Scope::new(&judgment.evidence),
@@ -128,7 +131,8 @@ impl<'a> Overview<'a> {
         let mut checks =
             self.tables.values().flatten().filter_map(|row| row.record.text("check_name"));
         if !checks.any(|check| check == "structure") {
-            text += &format!("\n{}", wrap("", NO_STRUCTURE, room));
+            let advice = if self.may_cut_over { " --cutover does that." } else { "" };
+            text += &format!("\n{}", wrap("", &format!("{NO_STRUCTURE}{advice}"), room));
         }
         text += &heading("Notes", self.notes(room));
         if let Some(elsewhere) = &self.elsewhere {

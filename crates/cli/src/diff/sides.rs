@@ -139,6 +139,10 @@ impl Sides {
         self.0.iter().any(is_whole)
     }
 
+    pub fn have_a_folder(&self) -> bool {
+        self.0.iter().any(|side| matches!(side, Side::Folder(_)))
+    }
+
     pub fn may_be_schemas(&self) -> bool {
         !self.0.is_empty()
             && !self.0.iter().any(|side| match side {

@@ -47,6 +47,7 @@ impl Entry {
         Self {
             counts: COUNTS.map(|column| comparison.total(column)),
             set_aside: SET_ASIDE.map(|column| comparison.total(column)),
+            columns: columns(evidence, &[]),
             summary: summary.concat(),
             notes: report::notes(comparison.records(), Some(WIDTH)),
             ..Self::new(tables, comparison.status, Some(evidence))
@@ -60,10 +61,13 @@ impl Entry {
             by_tables.entry(row.tables()).or_default().push(row);
         }
         let entry = |(tables, rows): ([Option<String>; 2], Vec<&CheckRow>)| {
-            let evidence = judgment.evidence.iter().find(|check| {
-                let names = [Some(&check.source_table), Some(&check.target_table)];
-                check.check_name == "content" && names == tables.each_ref().map(Option::as_ref)
+            let [schema, evidence] = ["schema", "content"].map(|name| {
+                judgment.evidence.iter().find(|check| {
+                    let names = [Some(&check.source_table), Some(&check.target_table)];
+                    check.check_name == name && names == tables.each_ref().map(Option::as_ref)
+                })
             });
+            let unlike = schema.map_or(&[][..], |schema| &schema.unlike_columns[..]);
             let status = rows.iter().map(|row| row.status).max().unwrap_or_default();
             // The checks of one table count the same rows.
             let count = |column| rows.iter().filter_map(|row| row.record.count(column)).max();
@@ -75,6 +79,7 @@ impl Entry {
             Self {
                 counts: COUNTS.map(count),
                 set_aside: SET_ASIDE.map(count),
+                columns: columns(evidence.unwrap_or(&Evidence::default()), unlike),
                 summary: summaries.iter().map(|summary| sentence(summary)).collect(),
                 notes: report::notes(rows.iter().map(|row| &row.record), Some(WIDTH)),
                 ..Self::new(tables, status, evidence)
@@ -96,7 +101,6 @@ impl Entry {
         let entry = Self { tables, status, name: names.join(" → "), result, ..Self::default() };
         let Some(evidence) = evidence else { return entry };
         Self {
-            columns: columns(evidence),
             findings: report::findings(&evidence.findings, Some(WIDTH)),
             differences: report::differences(evidence, WIDTH),
             ..entry
@@ -159,11 +163,11 @@ fn sentence(text: &str) -> String {
     wrap("  ", &escape(text), Some(WIDTH))
 }
 
-/// The columns in which rows differ, and those that were not compared.
-fn columns(evidence: &Evidence) -> String {
+/// The columns in which rows differ or the schemas are `unlike`, and those that were not compared.
+fn columns(evidence: &Evidence, unlike: &[String]) -> String {
     let differing = evidence.findings.iter().filter_map(|finding| finding.column_name.as_ref());
-    let left_out = evidence.columns_left_out.iter().flatten();
-    let parts = [("", listed(differing)), ("not compared: ", listed(left_out))];
+    let left_out = evidence.columns_left_out.iter().flatten().filter(|name| !unlike.contains(name));
+    let parts = [("", listed(differing.chain(unlike))), ("not compared: ", listed(left_out))];
     let parts = parts.iter().filter(|(_, names)| !names.is_empty());
     parts.map(|(label, names)| format!("{label}{names}")).collect::<Vec<_>>().join("; ")
 }
