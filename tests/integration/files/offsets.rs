@@ -265,3 +265,16 @@ async fn a_file_has_the_hash_of_postgres_and_what_a_column_cannot_hold_differs()
         desk.concord.lines(&format!("EXPLAIN SELECT * FROM reconcile_content({arguments})")).await;
     assert!(plan.concat().contains("hashfloat8extended"), "{plan:?}");
 }
+
+#[tokio::test]
+async fn a_few_tenants_with_scattered_numbers_do_not_crowd_the_buckets() {
+    let desk = Desk::new().await;
+    let write = |name: &str, changed: usize| {
+        let line = |id: usize| format!("{},{id},{}\n", [7, 1200, 90_000][id % 3], id == changed);
+        desk.write(name, format!("tenant,id,flag\n{}", (1..=6000).map(line).collect::<String>()))
+    };
+    let sides = format!("{}, {}, key => ['tenant', 'id']", write("a.csv", 0), write("b.csv", 77));
+    let row = desk.content(&sides).await;
+    assert_eq!(row.counts(), (0, 0, 1));
+    assert!(row.int("buckets") > 100, "{row:?}");
+}

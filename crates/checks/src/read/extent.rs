@@ -1,6 +1,7 @@
 //! Finds where a part's keys lie, so that buckets can be ranges of them.
 
 use concord_canon::{Cell, Form, Kind, Reading};
+use concord_connectors::Batches;
 use concord_error::Result;
 use concord_federation::{Abilities, Disclosure, Extreme, Output, RemoteQuery};
 use concord_udfs::Cells;
@@ -130,6 +131,12 @@ fn declared_extent(table: &PinnedPart, column: usize) -> Option<(u64, [i64; 2])>
     files.rows().zip(files.declared_extent(part.stored(column)?))
 }
 
+/// Batches that start with one column of the key.
+pub(super) fn read_column(table: &PinnedPart, column: usize) -> Batches<'static> {
+    let read = || table.rows(RowRequest::new(vec![column], Disclosure::Key));
+    table.logged_rows(column).unwrap_or_else(read)
+}
+
 async fn read_keys(table: &PinnedPart, key: &Field) -> Result<KeyExtent> {
     let reading = key.reading(&table.part);
     let mut survey = KeySurvey::default();
@@ -142,8 +149,7 @@ async fn read_keys(table: &PinnedPart, key: &Field) -> Result<KeyExtent> {
             return Ok(extent);
         }
     }
-    let read = || table.rows(RowRequest::new(vec![column], Disclosure::Key));
-    let mut batches = table.logged_rows(column).unwrap_or_else(read);
+    let mut batches = read_column(table, column);
     while let Some(batch) = batches.try_next().await? {
         Cells::new(batch.column(0))?.zip(
             &mut vec![(); batch.num_rows()],

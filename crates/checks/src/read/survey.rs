@@ -1,18 +1,21 @@
-//! Asks a source how its keys are spread, so that buckets can hold about as many rows each.
+//! Finds how a part's keys are spread, so that buckets can hold about as many rows each.
 //!
 //! Invariant: the answers only steer the choice of buckets. Any buckets give the same differences.
+
+use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use concord_canon::Kind;
 use concord_error::Result;
 use concord_federation::{Abilities, Disclosure, Output, RemoteQuery};
+use concord_udfs::Cells;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
 use super::buckets::position_of;
 use super::conditions::{bucket_number, key_constant};
 use super::cuts::{Cut, CutKey, Start};
-use super::extent::first_row;
+use super::extent::{first_row, read_column};
 use super::intervals::indexed_columns;
 use super::placement::Place;
 use super::{Intervals, KeyColumn, OpenSides, Ranges, Reach, Reader, Snapshot, Unit};
@@ -21,6 +24,8 @@ use crate::side::{PinnedPart, cells_of};
 
 /// Where an index orders the keys, only this many of the first are counted.
 const MAX_COUNTED_KEYS: u64 = 1_000_000;
+/// Of files, only this many are read for it.
+const MAX_READ_KEYS: usize = 50_000;
 
 /// What the sides can tell of their keys before any row is hashed.
 pub trait KeySurveyor: Send + Sync {
@@ -32,7 +37,8 @@ pub trait KeySurveyor: Send + Sync {
     /// Whether an index of every part starts with a field.
     fn is_indexed(&self, field: usize) -> bool;
 
-    /// How full these buckets would be on the largest part that its source hashes, if there is one.
+    /// How full these buckets would be on the largest part that its source hashes, or else on the
+    /// largest that is files. `None` if there is neither.
     fn crowding<'a>(&'a self, ranges: &'a Ranges) -> BoxFuture<'a, Result<Option<Crowding>>>;
 
     /// The positions of a key after each so many `rows`, in as many of `columns` as an index has.
@@ -75,10 +81,16 @@ impl KeySurveyor for OpenSides {
 
     fn crowding<'a>(&'a self, ranges: &'a Ranges) -> BoxFuture<'a, Result<Option<Crowding>>> {
         let pushed = self.placed_parts().filter(|(_, place)| *place != Place::Streaming);
-        let largest = largest(pushed.map(|(table, _)| table));
-        let question = largest.and_then(|table| Some((table, self.crowding_query(table, ranges)?)));
+        let pushed = largest(pushed.map(|(table, _)| table));
+        let question = pushed.and_then(|table| Some((table, self.crowding_query(table, ranges)?)));
+        let tables = self.placed_parts().map(|(table, _)| table);
+        let files = largest(tables.filter(|table| table.part.files().is_some()));
         Box::pin(async move {
-            let Some((table, query)) = question else { return Ok(None) };
+            let (table, query) = match (question, files) {
+                (Some(question), _) => question,
+                (None, Some(files)) => return self.crowding_of_first_keys(files, ranges).await,
+                (None, None) => return Ok(None),
+            };
             let [Some(rows @ 1..), Some(squares), Some(fullest)] =
                 first_row(table, &query).await?[..]
             else {
@@ -137,6 +149,32 @@ impl OpenSides {
             summary(format!("MAX({rows})")),
         ];
         Some(counted.aggregating(Vec::new(), figures))
+    }
+
+    /// How the first keys of some files fill the buckets. All the keys can only fill them more.
+    async fn crowding_of_first_keys(
+        &self,
+        table: &PinnedPart,
+        ranges: &Ranges,
+    ) -> Result<Option<Crowding>> {
+        let field = &self.shared.comparison.fields[ranges.field];
+        let reading = field.reading(&table.part);
+        let mut batches = read_column(table, field.columns[table.part.role]);
+        let mut counts = BTreeMap::<i32, u64>::new();
+        let mut rows = 0;
+        while rows < MAX_READ_KEYS
+            && let Some(batch) = batches.try_next().await?
+        {
+            let keys = Cells::new(batch.column(0))?;
+            for row in 0..batch.num_rows().min(MAX_READ_KEYS - rows) {
+                let bucket = ranges.bucket_at(position_of(keys.cell(row), &reading));
+                *counts.entry(bucket).or_default() += 1;
+                rows += 1;
+            }
+        }
+        let squares: u64 = counts.values().map(|count| count * count).sum();
+        let fullest = counts.into_values().max();
+        Ok(fullest.map(|fullest| Crowding { usual: squares / rows as u64, fullest }))
     }
 
     async fn walk_index(
