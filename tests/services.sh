@@ -3,7 +3,7 @@
 #
 # A service is a file tests/services/NAME.sh that may define:
 #   replaced_by      a variable; when the user has set it, the service is left alone
-#   install_service  gets what is lacking, with need_packages, python_env or conda_env
+#   install_service  gets what is lacking, with need_packages, python_env, conda_env or npm_env
 #   start_service    runs in its own empty folder $dir, with free_port, launch, await and provide
 # Each runs in a subshell under `set -e`. Installs run in turn, and starts all at once.
 
@@ -134,6 +134,18 @@ conda_env() {
   say "installing $*"
   rm -rf "$prefix"
   micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
+  echo "$*" >"$prefix/.installed"
+}
+
+# npm_env NAME PACKAGE...: npm's packages in "$cache/NAME/node_modules", made again when the list changes.
+npm_env() {
+  local prefix=$cache/$1
+  shift
+  [ "$(cat "$prefix/.installed" 2>/dev/null)" != "$*" ] || return 0
+  command -v npm >/dev/null || die "Node.js, with npm, is needed to install $*"
+  say "installing $*"
+  rm -rf "$prefix"
+  npm install --prefix "$prefix" --silent --no-audit --no-fund --ignore-scripts "$@"
   echo "$*" >"$prefix/.installed"
 }
 

@@ -1,14 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154  # tests/services.sh shares its variables
 # Azurite, Microsoft's emulator of Blob Storage, with one container. Each test works under a prefix.
 
-version=3.35.0
-
-install_service() {
-  [ "$(cat "$cache/azurite/.installed" 2>/dev/null)" != "$version" ] || return 0
-  say "installing azurite $version"
-  npm install --prefix "$cache/azurite" --silent --no-audit --no-fund --ignore-scripts "azurite@$version"
-  echo "$version" >"$cache/azurite/.installed"
-}
+install_service() { npm_env azurite azurite@3.35.0; }
 
 start_service() {
   local port key endpoint sas
