@@ -1,10 +1,12 @@
-//! ClickHouse: its engine behind our imitation of the HTTP interface, and scripted servers for the
-//! replies that the imitation does not give.
+//! ClickHouse: its own engine and HTTP interface, and a scripted server for the replies of other
+//! versions. The logins are in `tests/services/clickhouse/config.xml`.
 
 use axum::body::{Body, Bytes};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use concord_error::ErrorKind;
+use concord_federation::Lease;
+use futures::StreamExt;
 
 use super::a_statement_is_cancelled;
 use crate::support::{
@@ -15,10 +17,16 @@ use crate::warehouses::mock::Mock;
 
 const STRATEGIES: [&str; 2] = ["strategy => 'pushdown'", "strategy => 'stream'"];
 
+/// The database's URL for another login.
+fn url_of(login: &str, clickhouse: &ClickHouse) -> String {
+    clickhouse.url.replacen("concord:", &format!("{login}:"), 1)
+}
+
+/// ClickHouse is the source `ch`, with the manual's least grants.
 async fn beside_postgres(clickhouse: &ClickHouse, script: &str) -> (Concord, Database) {
     let pg = Database::with(Kind::Postgres, script).await;
     let concord = Concord::over(&[("pg", &pg)]).await;
-    concord.add_url("ch", &clickhouse.url, "").await;
+    concord.add_url("ch", &url_of("reader", clickhouse), "").await;
     (concord, pg)
 }
 
@@ -53,7 +61,9 @@ async fn rows_that_are_yet_to_merge_count_once_and_other_duplicates_are_found() 
         let merged = check("ch.merging", strategy).await;
         assert_eq!((&merged["status"], merged.int("target_rows")), ("pass", 3000), "{merged:?}");
         assert_contains(&merged["notes"], &["read with FINAL", "no snapshot"]);
-        assert_eq!(&check("ch.seen", strategy).await["status"], "pass");
+        let seen = check("ch.seen", strategy).await;
+        assert_eq!(&seen["status"], "pass");
+        assert_contains(&seen["notes"], &["read with FINAL"]);
         assert_eq!(check("ch.plain", strategy).await.counts(), (0, 1, 0));
         assert_eq!(check("stored.merging", strategy).await.counts(), (0, 11, 0));
     }
@@ -61,6 +71,46 @@ async fn rows_that_are_yet_to_merge_count_once_and_other_duplicates_are_found() 
     clickhouse.execute("INSERT INTO merging VALUES (7, 'v', 1, 3, 0)").await;
     assert_eq!(check("ch.merging", STRATEGIES[0]).await.counts(), (0, 1, 0));
     assert_eq!(check("across.merging", STRATEGIES[0]).await.counts(), (0, 0, 0));
+}
+
+#[tokio::test]
+async fn a_repair_deletes_only_the_twin_in_another_partition_and_sets_no_version() {
+    let clickhouse = ClickHouse::new().await;
+    clickhouse
+        .execute(
+            "CREATE TABLE t (id Int32, part Int32, version UInt32)
+               ENGINE = ReplacingMergeTree(version) PARTITION BY part ORDER BY id;
+            INSERT INTO t VALUES (1, 0, 1), (1, 9, 1), (2, 0, 1)",
+        )
+        .await;
+    let original = "CREATE TABLE t (id int PRIMARY KEY, part int, version bigint);
+        INSERT INTO t VALUES (1, 0, 1), (2, 0, 2)";
+    let (concord, _pg) = beside_postgres(&clickhouse, original).await;
+    let repair = "SELECT * FROM reconcile_repair('pg.t', 'ch.t') ORDER BY row_key";
+    let steps = concord.rows(repair).await;
+    assert_eq!(steps.len(), 2, "{steps:?}");
+    clickhouse.execute(&steps[0]["statement"]).await;
+    assert_eq!(clickhouse.lines("SELECT id, part FROM t ORDER BY id").await, ["1\t0", "2\t0"]);
+    assert_contains(&steps[1]["reason"], &["\"version\"", "lets no statement set it"]);
+}
+
+#[tokio::test]
+async fn columns_and_rows_that_a_login_is_not_shown_are_reported() {
+    let clickhouse = ClickHouse::new().await;
+    clickhouse
+        .execute(
+            "CREATE DATABASE IF NOT EXISTS restricted;
+            CREATE OR REPLACE TABLE restricted.some_columns ORDER BY id AS SELECT 1 AS id, 2 AS v;
+            CREATE OR REPLACE TABLE restricted.some_rows ORDER BY id AS SELECT arrayJoin([1, 2]) AS id",
+        )
+        .await;
+    let (concord, _pg) = beside_postgres(&clickhouse, "CREATE TABLE t AS SELECT 1 AS id").await;
+    let url = format!("{}?database=restricted", url_of("restricted", &clickhouse));
+    concord.add_url("few", &url, "").await;
+    let check = |table| format!("SELECT * FROM reconcile_content('pg.t', '{table}', key => 'id')");
+    assert_contains(&concord.row(&check("few.some_rows")).await["notes"], &["row policy"]);
+    let refusal = concord.error(&check("few.some_columns")).await;
+    assert_eq!(refusal.kind, ErrorKind::PermissionDenied, "{refusal:?}");
 }
 
 #[tokio::test]
@@ -116,7 +166,7 @@ async fn answers_are_postgresqls_whatever_the_login_has_set() {
         (g / 4.0)::numeric(9,4) AS price, to_timestamp(g * 3600) AS at, date '1970-01-01' + g AS day
         FROM generate_series(0, 2999) g";
     let (concord, _pg) = beside_postgres(&clickhouse, original).await;
-    concord.add_url("careless", &clickhouse.url.replacen("concord:", "careless:", 1), "").await;
+    concord.add_url("careless", &url_of("careless", &clickhouse), "").await;
     for query in [
         "SELECT min(id), max(at), min(day), sum(price), count(*) FROM {} WHERE id < 0",
         "SELECT count(DISTINCT id), sum(id), max(price), max(at) FROM {}",
@@ -158,11 +208,7 @@ async fn a_login_reads_over_tls_cannot_write_and_can_cancel() {
     for (url, kind, words) in [
         (untrusted, ErrorKind::Connection, "sslrootcert"),
         (clickhouse.url.replacen(":pw", ":wrong", 1), ErrorKind::Authentication, "code 516"),
-        (
-            clickhouse.url.replacen("concord:", "locked:", 1),
-            ErrorKind::PermissionDenied,
-            "readonly = 2",
-        ),
+        (url_of("locked", &clickhouse), ErrorKind::PermissionDenied, "readonly = 2"),
     ] {
         let refusal = source_texts(&open_source(&url), "SELECT 1").await.unwrap_err();
         assert_eq!(refusal.kind, kind, "{refusal:?}");
@@ -175,13 +221,30 @@ async fn a_login_reads_over_tls_cannot_write_and_can_cancel() {
     );
     let count =
         format!("SELECT count() FROM system.processes WHERE query LIKE 'SELECT sum%{mark}%'");
-    a_statement_is_cancelled(&source, &wait, async || clickhouse.lines(&count).await != ["0"])
-        .await;
+    // This login may not run `KILL QUERY`.
+    let reader = url_of("reader", &clickhouse);
+    for source in [source, open_source(&reader)] {
+        let is_running = async || clickhouse.lines(&count).await != ["0"];
+        a_statement_is_cancelled(&source, &wait, is_running).await;
+    }
 
     clickhouse.execute("CREATE TABLE t ORDER BY id AS SELECT 1 AS id").await;
-    let report = run_concord(&["doctor", &clickhouse.url, "--table", "t"]).await.exits(0).stdout;
+    let report = run_concord(&["doctor", &reader, "--table", "t"]).await.exits(0).stdout;
     let report = report.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_contains(&report, &["PASS self-test", "PASS reading", "PASS cancel"]);
+}
+
+#[tokio::test]
+async fn an_error_that_follows_rows_ends_them() {
+    let source = open_source(&service_variable("CONCORD_TEST_CLICKHOUSE_URL"));
+    // The server holds back the first megabyte of a reply.
+    let sql = "SELECT repeat('x', 99), throwIf(number = 39999, 'too late') FROM numbers(40000) \
+        SETTINGS max_block_size = 1000";
+    let mut lease = Lease::take(&source).await.unwrap();
+    let mut batches: Vec<_> = lease.query(sql).collect().await;
+    lease.release().await;
+    assert_contains(&batches.pop().unwrap().unwrap_err().message, &["too late (code 395)"]);
+    assert!(!batches.is_empty() && batches.iter().all(Result::is_ok));
 }
 
 #[tokio::test]

@@ -15,8 +15,18 @@ const LISTED: &str = "database NOT IN ('system', 'INFORMATION_SCHEMA', 'informat
 /// The engines that keep one row for each value of the sorting key.
 const UNIQUE_ENGINES: [&str; 5] =
     ["Replacing", "Summing", "Aggregating", "Coalescing", "Collapsing"];
+/// The engines other than views whose rows are those of other tables.
+const FRONT_ENGINES: [&str; 4] = ["Distributed", "Merge", "Buffer", "Alias"];
 /// The engines that hand each row out once, so that reading them takes it from its real consumer.
 const QUEUES: &str = "('Kafka', 'RabbitMQ', 'NATS', 'S3Queue', 'AzureQueue', 'FileLog')";
+
+/// How a table keeps its rows.
+struct Storage {
+    engine: String,
+    sorting_key: String,
+    /// The columns of the partition key that are not in the sorting key.
+    partition_columns: Vec<String>,
+}
 
 pub async fn list_tables(session: &mut dyn Connection) -> Result<Vec<TableEntry>> {
     let sql = format!(
@@ -49,23 +59,28 @@ pub async fn describe(
             is_summary: name.is_none(),
             ..TableInfo::new(entry(schema.into(), table.clone(), &engine))
         };
-        tables.insert(table, (info, engine, sorting_key));
+        tables
+            .insert(table, (info, Storage { engine, sorting_key, partition_columns: Vec::new() }));
     }
     let sql = format!(
-        "SELECT table, name, type, default_kind FROM system.columns \
-         WHERE {} AND default_kind != 'EPHEMERAL' ORDER BY table, position",
+        "SELECT table, name, type, default_kind, is_in_partition_key > is_in_sorting_key \
+         FROM system.columns WHERE {} AND default_kind != 'EPHEMERAL' ORDER BY table, position",
         chosen("table")
     );
-    for [table, name, native, default_kind] in records(session.query(&sql)).await? {
-        let Some((table, ..)) = tables.get_mut(&table) else { continue };
+    for [table, name, native, default_kind, partitions] in records(session.query(&sql)).await? {
+        let Some((table, storage)) = tables.get_mut(&table) else { continue };
+        if partitions == "1" {
+            storage.partition_columns.push(name.clone());
+        }
         if matches!(default_kind.as_str(), "MATERIALIZED" | "ALIAS") {
             table.generated.push(name.clone());
         }
         table.columns.push(column(name, &native));
     }
     let mut described = Vec::new();
-    for (mut table, engine, sorting_key) in tables.into_values() {
-        add_sorting_key(&mut table, &engine, &sorting_key, merging);
+    for (mut table, storage) in tables.into_values() {
+        add_keys(&mut table, &storage, merging);
+        table.warnings.extend(storage.warning(merging));
         if name.is_some() {
             add_restrictions(session, &mut table).await?;
         }
@@ -74,28 +89,63 @@ pub async fn describe(
     Ok(described)
 }
 
-/// A sorting key is an index. It is unique only where rows are read as merged.
-fn add_sorting_key(table: &mut TableInfo, engine: &str, sorting_key: &str, merging: Merging) {
-    let merges = engine.ends_with("MergeTree") && UNIQUE_ENGINES.iter().any(|e| engine.contains(e));
+/// A sorting key is an index. It is unique only as far as rows are read as merged.
+fn add_keys(table: &mut TableInfo, storage: &Storage, merging: Merging) {
     let is_column = |name: &&str| table.columns.iter().any(|column| column.name == *name);
-    let parts: Vec<_> = sorting_key.split(", ").map(|part| part.trim_matches('`')).collect();
+    let parts: Vec<_> =
+        storage.sorting_key.split(", ").map(|part| part.trim_matches('`')).collect();
     let leading: Vec<_> = parts.iter().copied().take_while(is_column).collect();
     // That engine adds its version to the key.
-    let is_unique = merges
+    let is_merged = storage.merges()
         && merging != Merging::AsStored
         && leading.len() == parts.len()
-        && !engine.contains("Versioned");
-    for column in leading {
+        && !storage.engine.contains("Versioned");
+    let apart = storage.columns_that_keep_twins_apart(merging);
+    let is_unique = is_merged && apart.is_empty();
+    for column in &leading {
         table.add_index_column("sorting key", column, is_unique, is_unique);
     }
-    if merges {
-        table.warnings.push(match merging {
-            Merging::AsStored => format!("rows that {engine} has yet to merge are counted"),
-            _ => format!(
-                "{engine} is read with FINAL, so rows that it has yet to merge count as one; \
-                 final=false in the URL reads them as stored"
-            ),
-        });
+    if is_merged && !is_unique {
+        for column in leading.into_iter().chain(apart.iter().map(String::as_str)) {
+            table.add_index_column("sorting and partition key", column, true, false);
+        }
+    }
+}
+
+impl Storage {
+    fn merges(&self) -> bool {
+        self.engine.ends_with("MergeTree")
+            && UNIQUE_ENGINES.iter().any(|engine| self.engine.contains(engine))
+    }
+
+    /// Rows with one sorting key that differ in these may lie in different partitions.
+    fn columns_that_keep_twins_apart(&self, merging: Merging) -> &[String] {
+        if merging == Merging::WithinPartitions { &self.partition_columns } else { &[] }
+    }
+
+    /// Says how rows that are yet to merge are read, if the table can have any.
+    fn warning(&self, merging: Merging) -> Option<String> {
+        let engine = &self.engine;
+        if !self.merges() {
+            let passes_on = engine.ends_with("View") || FRONT_ENGINES.contains(&engine.as_str());
+            return (passes_on && merging != Merging::AsStored).then(|| {
+                format!(
+                    "any merging table beneath this {engine} is read with FINAL; final=false in \
+                     the URL reads its rows as stored"
+                )
+            });
+        }
+        if merging == Merging::AsStored {
+            return Some(format!("rows that {engine} has yet to merge are counted"));
+        }
+        let across = match self.columns_that_keep_twins_apart(merging) {
+            [] => "",
+            _ => ", and final=across_partitions also joins those of different partitions",
+        };
+        Some(format!(
+            "{engine} is read with FINAL, so rows that it has yet to merge count as one; \
+             final=false in the URL reads them as stored{across}"
+        ))
     }
 }
 
@@ -119,13 +169,19 @@ async fn add_restrictions(session: &mut dyn Connection, table: &mut TableInfo) -
     Ok(())
 }
 
-/// The columns of a sorting key or a partition key cannot be updated.
+/// No statement can update a column of a sorting key or a partition key, or the version or the sign
+/// by which an engine merges.
 pub async fn constraints(session: &mut dyn Connection, table: &TableEntry) -> Result<Constraints> {
+    let (database, name) = (quote_text(&table.schema), quote_text(&table.name));
+    // A replicated engine's first arguments are texts.
+    let pattern = quote_text(
+        r"^\w*(?:Replacing|VersionedCollapsing|Collapsing)MergeTree\((?:'[^']*', )*([^,)]*)",
+    );
     let sql = format!(
-        "SELECT name FROM system.columns WHERE database = {} AND table = {} \
-         AND (is_in_sorting_key OR is_in_partition_key)",
-        quote_text(&table.schema),
-        quote_text(&table.name)
+        "SELECT name FROM system.columns WHERE database = {database} AND table = {name} \
+         AND (is_in_sorting_key OR is_in_partition_key OR name IN ( \
+           SELECT replaceAll(extract(engine_full, {pattern}), '`', '') FROM system.tables \
+           WHERE database = {database} AND name = {name}))"
     );
     let immutable = records(session.query(&sql)).await?.into_iter().map(|[name]| name).collect();
     Ok(Constraints { immutable, ..Constraints::default() })

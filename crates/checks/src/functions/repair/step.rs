@@ -105,7 +105,9 @@ impl fmt::Display for Refusal {
             Self::CannotSearch { column } => {
                 write!(f, "no condition can find the row by its value in column \"{column}\"")
             }
-            Self::CannotSet { column } => write!(f, "the database generates column \"{column}\""),
+            Self::CannotSet { column } => {
+                write!(f, "the database generates column \"{column}\", or lets no statement set it")
+            }
             Self::Required { columns } => {
                 write!(f, "no value is compared for {}, which must have one", quoted_list(columns))
             }
