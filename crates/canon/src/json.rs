@@ -57,6 +57,35 @@ fn write(value: &RawValue, depth: usize, out: &mut String) -> Option<()> {
     Some(())
 }
 
+/// The outermost level of a document. Its items and members are still JSON.
+pub enum JsonNode<'a> {
+    Null,
+    /// The text of a string, or a number or a boolean as it is written.
+    Scalar(String),
+    Array(Vec<&'a str>),
+    Object(Vec<(Cow<'a, str>, &'a str)>),
+}
+
+impl<'a> JsonNode<'a> {
+    /// `None` when the text is not JSON.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let text = serde_json::from_str::<&RawValue>(text).ok()?.get();
+        Some(match text.as_bytes().first()? {
+            b'{' => {
+                let JsonMembers(members) = serde_json::from_str(text).ok()?;
+                Self::Object(members.into_iter().map(|(key, value)| (key, value.get())).collect())
+            }
+            b'[' => {
+                let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+                Self::Array(items.into_iter().map(RawValue::get).collect())
+            }
+            b'"' => Self::Scalar(serde_json::from_str(text).ok()?),
+            b'n' => Self::Null,
+            _ => Self::Scalar(text.to_owned()),
+        })
+    }
+}
+
 #[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 

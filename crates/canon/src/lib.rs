@@ -42,7 +42,7 @@ pub use currency::CURRENCY_SIGNS;
 pub use fingerprint::Fingerprint;
 pub use form::Form;
 pub use interval::Interval;
-pub use json::JsonMembers;
+pub use json::{JsonMembers, JsonNode};
 pub use layout::{Layout, Node, digest, md5_bits, md5_hex};
 pub use pairing::Pairing;
 pub use postgres_hash::{PostgresHash, Step};

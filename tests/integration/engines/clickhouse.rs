@@ -95,6 +95,32 @@ async fn a_repair_deletes_only_the_twin_in_another_partition_and_sets_no_version
 }
 
 #[tokio::test]
+async fn a_repair_finds_and_writes_collections_exactly() {
+    let clickhouse = ClickHouse::new().await;
+    clickhouse
+        .execute(
+            "CREATE TABLE t (amounts Array(Nullable(Decimal(38, 6))), tags Map(String, Array(UInt8)),
+                pair Tuple(`a b` LowCardinality(String), at DateTime64(3, 'Asia/Tokyo'))) ORDER BY ();
+            INSERT INTO t VALUES ([0.5], {'a/b': [1]}, ('a/b', 0))",
+        )
+        .await;
+    let original = r#"CREATE TABLE t (amounts numeric[], tags jsonb, pair jsonb);
+        INSERT INTO t VALUES
+          ('{12345678901234567890.123456,NULL}', '{"k": [255], "l": []}', '{"a b": "è", "at": "2030-01-01T00:00:00.125Z"}'),
+          ('{}', '{}', '{"a b": "", "at": "2031-01-01T00:00:00.125Z"}')"#;
+    let (concord, pg) = beside_postgres(&clickhouse, original).await;
+    let repair = "SELECT * FROM reconcile_repair('pg.t', 'ch.t')";
+    for step in concord.rows(repair).await {
+        clickhouse.execute(&step["statement"]).await;
+    }
+    let verdict = concord.row("SELECT * FROM reconcile_content('pg.t', 'ch.t')").await;
+    assert_eq!((&verdict["status"], verdict.int("target_rows")), ("pass", 2), "{verdict:?}");
+
+    pg.execute(r#"INSERT INTO t SELECT amounts, '{"k": [256]}', pair FROM t LIMIT 1"#).await;
+    assert_contains(&concord.row(repair).await["reason"], &["\"tags\""]);
+}
+
+#[tokio::test]
 async fn columns_and_rows_that_a_login_is_not_shown_are_reported() {
     let clickhouse = ClickHouse::new().await;
     clickhouse
@@ -229,7 +255,7 @@ async fn a_login_reads_over_tls_cannot_write_and_can_cancel() {
     }
 
     clickhouse.execute("CREATE TABLE t ORDER BY id AS SELECT 1 AS id").await;
-    let report = run_concord(&["doctor", &reader, "--table", "t"]).await.exits(0).stdout;
+    let report = run_concord(&["doctor", &clickhouse.url, "--table", "t"]).await.exits(0).stdout;
     let report = report.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_contains(&report, &["PASS self-test", "PASS reading", "PASS cancel"]);
 }

@@ -1,5 +1,6 @@
 //! ClickHouse. Its SQL is right in any time zone, and rests on the settings that the connector sends.
 
+mod collections;
 mod hashing;
 
 use std::fmt::Write;
@@ -54,7 +55,8 @@ pub fn column_type(native: &str) -> ColumnType {
 
 /// Whether a column of this type can hold NULL.
 pub fn is_nullable(native: &str) -> bool {
-    native.contains("Nullable(") || native.contains("Variant(") || native.contains("Dynamic")
+    let is_collection = ["Array(", "Map(", "Tuple("].iter().any(|name| native.starts_with(name));
+    !is_collection && ["Nullable(", "Variant(", "Dynamic"].iter().any(|name| native.contains(name))
 }
 
 /// A text constant.
@@ -197,10 +199,7 @@ impl Dialect for ClickHouse {
             (Value::Date(_), _) => return None,
             (Value::Time(_), _) => format!("CAST({quoted} AS {})", unwrapped(&ty.native)),
             (Value::Uuid(_), _) => format!("toUUID({quoted})"),
-            (_, Kind::Json) if type_name(ty) == "json" => {
-                format!("CAST({quoted} AS {})", unwrapped(&ty.native))
-            }
-            (_, Kind::Json) => format!("JSONExtract({quoted}, {})", quote_text(&ty.native)),
+            (_, Kind::Json) => self.json_as(&text, &ty.native)?,
             _ => quoted,
         })
     }
@@ -292,9 +291,13 @@ impl Dialect for ClickHouse {
         }
     }
 
-    /// The operand of a collection is text, and its literal is not.
-    fn has_text(&self, operand: &str, value: &Value<'_>, _ty: &ColumnType) -> Option<String> {
-        Some(format!("{operand} = {}", self.literal(value, &ColumnType::new(Kind::TEXT, ""))?))
+    /// A collection's text follows settings, and a repair runs under its user's own.
+    fn has_text(&self, operand: &str, value: &Value<'_>, ty: &ColumnType) -> Option<String> {
+        let literal = self.literal(value, ty)?;
+        Some(match ty.kind {
+            Kind::Json => format!("{operand} = {}", self.operand(&literal, ty)),
+            _ => format!("{operand} = {literal}"),
+        })
     }
 
     fn is_nan(&self, float: &str) -> Option<String> {
@@ -321,6 +324,8 @@ mod tests {
         assert_eq!(OLD_SERVER.literal(&date(2300), &ty), None);
         assert_eq!(OLD_SERVER.literal(&date(2280), &column_type("DateTime64(9)")), None);
         assert!(!OLD_SERVER.can_store(&date(1969), &column_type("Nullable(Date)")));
+        assert!(is_nullable("LowCardinality(Nullable(String))"));
+        assert!(!is_nullable("Array(Nullable(String))"));
         for number in ["NaN", "-Infinity", &"2".repeat(78), &format!("-{}", "6".repeat(77))] {
             assert_eq!(number_literal(number), None, "{number}");
         }
