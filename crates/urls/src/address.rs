@@ -132,10 +132,9 @@ pub(crate) fn split(url: &str) -> Option<Parts<'_>> {
     let is_query = |at: &usize| masked[*at..].split('@').next().is_some_and(|q| q.contains('='));
     let query_at = masked.match_indices('?').map(|(at, _)| at).find(is_query);
     let before_query = &masked[..query_at.unwrap_or(masked.len())];
-    let login_end = before_query.rfind('@').filter(|at| {
-        let slash = before_query.find('/').unwrap_or(*at);
-        *at <= slash || before_query[..slash].contains(':')
-    });
+    let before_slash = before_query.split('/').next().unwrap_or_default();
+    let may_have_password = before_slash.contains(':');
+    let login_end = if may_have_password { before_query } else { before_slash }.rfind('@');
     let (user, password) = match login_end.map(|at| (&rest[..at], masked[..at].find(':'))) {
         Some((login, Some(colon))) => (Some(&login[..colon]), Some(&login[colon + 1..])),
         Some((login, None)) => (Some(login), None),

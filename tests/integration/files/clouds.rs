@@ -87,7 +87,14 @@ async fn files_and_delta_are_read_from_azure() {
     };
     the_lake_is_read(long, &format!("sas_token = '{sas}'")).await;
 
+    let old = format!("SELECT count(*) FROM '{}'", long("/orders@v1"));
+    let mut command = concord_command();
+    command.args(["sql", "-c", &old]).env("AZURE_STORAGE_ACCOUNT_KEY", &key);
+    assert_contains(&Output::of(command.spawn().unwrap()).await.exits(0).stdout, &["10101"]);
+
     let files = long("/people/*/*.csv");
+    let pasted = diff_with(&format!("{files}&{sas}"), &[]).await.exits(2).stderr;
+    assert_contains(&pasted, &["parts of a SAS token"]);
     diff_with(&files, &[("AZURE_STORAGE_ACCOUNT_KEY", &key)]).await.exits(0);
     assert_contains(&diff_with(&files, &[]).await.exits(2).stderr, &["no credentials for Azure"]);
     let forged = sas.replace("sig=", "sig=forged");

@@ -30,11 +30,8 @@ struct Login {
 
 /// Takes its parameters out of the address. The `AZURE_*` variables fill in what is not said.
 pub fn open(address: &mut Address) -> Result<Bucket> {
-    let login = address.user.take().map(|container| (container, address.host.clone()));
-    // With `@v12` after the path, the URL's parser leaves the container in the host.
-    let in_host = address.host.split_once('@').map(|(name, host)| (name.into(), host.into()));
-    let (container, host) = match login.or(in_host) {
-        Some((container, host)) => (container, Some(host.to_lowercase())),
+    let (container, host) = match address.user.take() {
+        Some(container) => (container, Some(address.host.to_lowercase())),
         None => (address.host.clone(), None),
     };
     if !is_bucket_name(container.trim_start_matches('$'))
@@ -86,6 +83,10 @@ fn invalid(message: &str) -> Error {
 
 /// A builder that is given no login would ask the machine's metadata service for one.
 fn with_credentials(address: &mut Address) -> Result<MicrosoftAzureBuilder> {
+    if address.parameters.contains_key("sig") {
+        return Err(error!(InvalidArgument, "the URL has the parts of a SAS token as parameters")
+            .with_hint("Give the whole token as sas_token=${env:NAME}, or as an option."));
+    }
     let stated = Login::take_from(address);
     let client = address.take(&["client_id"]).or_else(|| variable(&["AZURE_CLIENT_ID"]));
     let tenant = address.take(&["tenant_id"]).or_else(|| variable(&["AZURE_TENANT_ID"]));
