@@ -230,9 +230,10 @@ async fn a_login_reads_over_tls_cannot_write_and_can_cancel() {
     let write = source_texts(&source, "CREATE TABLE t (id Int8) ORDER BY id").await;
     assert_eq!(write.unwrap_err().kind, ErrorKind::PermissionDenied);
 
-    let untrusted = format!("{}?sslmode=verify-full", secure_url.split('?').next().unwrap());
+    let plain = secure_url.split('?').next().unwrap();
     for (url, kind, words) in [
-        (untrusted, ErrorKind::Connection, "sslrootcert"),
+        (format!("{plain}?sslmode=verify-full"), ErrorKind::Connection, "sslrootcert"),
+        (plain.into(), ErrorKind::Connection, "sslmode=verify-full"),
         (clickhouse.url.replacen(":pw", ":wrong", 1), ErrorKind::Authentication, "code 516"),
         (url_of("locked", &clickhouse), ErrorKind::PermissionDenied, "readonly = 2"),
     ] {

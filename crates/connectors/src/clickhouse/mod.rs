@@ -45,7 +45,7 @@ struct Options {
     merging: Merging,
     timeout: Duration,
     /// For a server that cannot be reached.
-    hint: Option<&'static str>,
+    hint: &'static str,
 }
 
 /// What the first connection found out.
@@ -72,7 +72,7 @@ fn open(mut address: Address, settings: &Settings) -> Result<Arc<dyn Connector>>
     let silence_limit = settings.timeout.saturating_add(SILENCE_MARGIN);
     let http = Http::take_self_hosted(&mut address, PORTS, silence_limit)?;
     let hint = match is_native {
-        true => Some("That is the port of the native protocol. Give that of HTTP: 8443 or 8123."),
+        true => "That is the port of the native protocol. Give that of HTTP: 8443 or 8123.",
         false => http.tls_hint(),
     };
     let user = address.user.clone().unwrap_or("default".into());
@@ -99,7 +99,7 @@ impl Connector for Server {
         let facts =
             self.facts.get_or_try_init(|| options.explore()).await.map_err(|mut cause| {
                 if cause.is_transient() {
-                    cause.hint = options.hint.map(Into::into);
+                    cause.hint = Some(options.hint.into());
                 }
                 cause.within(format!("cannot connect to {}", options.http.place()))
             })?;

@@ -111,11 +111,14 @@ impl Http {
     }
 
     /// What to try when a server from [`Self::take_self_hosted`] cannot be reached.
-    pub fn tls_hint(&self) -> Option<&'static str> {
-        (self.base.scheme() == "https").then_some(
-            "For a server without TLS, add sslmode=disable to the URL. For a private authority, \
-             add sslrootcert=FILE.",
-        )
+    pub fn tls_hint(&self) -> &'static str {
+        match self.base.scheme() {
+            "https" => {
+                "For a server without TLS, add sslmode=disable to the URL. For a private \
+                 authority, add sslrootcert=FILE."
+            }
+            _ => "For a server with TLS, put sslmode=verify-full in the URL.",
+        }
     }
 
     fn new(base: Url, address: &mut Address, builder: reqwest::ClientBuilder) -> Result<Self> {

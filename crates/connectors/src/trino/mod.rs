@@ -72,7 +72,7 @@ impl Connector for Coordinator {
             self.formats.get_or_try_init(|| catalog::formats(&mut session, dialect)).await;
         session.formats = *formats.map_err(|mut cause| {
             if cause.is_transient() {
-                cause.hint = api.http.tls_hint().map(Into::into);
+                cause.hint = Some(api.http.tls_hint().into());
             }
             cause.within(format!("cannot connect to {}", api.http.place()))
         })?;
