@@ -21,11 +21,23 @@ export function identifier(name) {
  * @param {"=" | "=>"} sign
  */
 export function assignments(options, sign) {
-  const written = (/** @type {OptionValue} */ value) =>
-    typeof value === "object" ? `[${itemsOf(value).map(literal).join(", ")}]` : literal(String(value));
   return Object.entries(options).flatMap(([name, value]) =>
     value === undefined || value === null ? [] : `${name} ${sign} ${written(value)}`,
   );
+}
+
+/** @param {OptionValue} value */
+function written(value) {
+  return typeof value === "object" ? `[${itemsOf(value).map(literal).join(", ")}]` : literal(String(value));
+}
+
+/**
+ * A side as a check takes it. Tables with commas between them, as a result names them, are its shards.
+ * @param {string} text
+ */
+export function sideOf(text) {
+  const names = text.split(",").map((name) => name.trim());
+  return names.length > 1 && names.every((name) => /^\w+\.[\w.*]+$/.test(name)) ? names : text;
 }
 
 /**
@@ -34,7 +46,7 @@ export function assignments(options, sign) {
  * @param {Options} options
  */
 export function selectFrom(name, sides, options) {
-  return `SELECT * FROM ${name}(${[...sides.map(literal), ...assignments(options, "=>")].join(", ")})`;
+  return `SELECT * FROM ${name}(${[...sides.map(sideOf).map(written), ...assignments(options, "=>")].join(", ")})`;
 }
 
 /**

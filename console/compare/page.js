@@ -2,7 +2,7 @@
 
 import { HOME, queryString } from "../client/address.js";
 import { sql, startRun } from "../client/api.js";
-import { itemsOf } from "../client/sql.js";
+import { itemsOf, sideOf } from "../client/sql.js";
 import { useAction } from "../ui/action.js";
 import { modeName } from "../ui/format.js";
 import { Loaded, useLoad } from "../ui/loading.js";
@@ -85,7 +85,7 @@ function Form({ mode, first, schemas, pairs }) {
       </div>
     <//>
     ${draft.isFromLink ? fromLink : html`<${Details} mode=${mode} draft=${draft} ...${optionProps} />`}
-    <div class="run-bar">
+    <div class="run-bar ${draft.source || draft.target ? "" : "idle"}">
       <${Problem} error=${run.error} />
       <${OptionsInForce} mode=${mode} ...${optionProps} />
       <button class="button primary">${MODES[mode].action}</button>
@@ -113,7 +113,11 @@ function isUsed(schemas, mode, options, name) {
  */
 function requestFor({ source, target, options }, mode, schemas) {
   const all = options.key || options.key_index ? options : { infer_key: true, ...options };
-  return { source_fqn: source, target_fqn: target, ...only(all, (name) => isUsed(schemas, mode, all, name)) };
+  return {
+    source_fqn: sideOf(source),
+    target_fqn: sideOf(target),
+    ...only(all, (name) => isUsed(schemas, mode, all, name)),
+  };
 }
 
 /** @typedef {import("./options.js").OptionProps & {mode: string}} ModeProps */

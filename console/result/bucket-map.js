@@ -39,7 +39,7 @@ export function BucketMap({ map: { range_column: column, spans }, showRows }) {
   const entry = (/** @type {string} */ state, /** @type {string} */ label, symbol = "") =>
     html`<li><span class="swatch ${state}" aria-hidden="true">${symbol}</span>${label}</li>`;
   const legend = html`<ul class="legend">
-    ${entry("clean", "Identical")}
+    ${entry("clean", "No difference")}
     ${KINDS.map((kind) => entry(kind, `Mostly ${kind}`, symbolFor(kind)))}
     ${spans.some((span) => span.source_rows + span.target_rows === 0) && entry("vacant", "No rows")}
   </ul>`;
@@ -89,7 +89,7 @@ function describe(span, column) {
   if (column !== null) place = span.first_bucket < 0 ? `${column} NULL, or in no range` : keyRange(span, column);
   const faults = KINDS.filter((kind) => span[kind] > 0).map((kind) => `${count(span[kind])} ${kind}`);
   const rows = `${counted(span.source_rows, "row")} in the source, ${count(span.target_rows)} in the target`;
-  return `${place}: ${faults.join(", ") || "identical"}; ${rows}.`;
+  return `${place}: ${faults.join(", ") || "no difference"}; ${rows}.`;
 }
 
 /**

@@ -86,5 +86,5 @@ function Messages() {
     rows.length > 0
       ? html`<${Table} label="Last messages" columns=${columns} rows=${rows} />`
       : html`<p class="muted">None has been sent.</p>`;
-  return html`<${Card} title="Last messages"><${Loaded} load=${load}>${table}<//><//>`;
+  return html`<${Card} title="Last messages" class="stacked"><${Loaded} load=${load}>${table}<//><//>`;
 }

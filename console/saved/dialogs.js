@@ -8,7 +8,7 @@ import { FormDialog } from "../ui/dialog.js";
 import { TextField } from "../ui/fields.js";
 import { useLeaveWarning } from "../ui/leaving.js";
 import { useLoad } from "../ui/loading.js";
-import { html, useLayoutEffect, useRef, useState } from "../ui/view.js";
+import { html, useRef, useState } from "../ui/view.js";
 import { Button, Problem } from "../ui/widgets.js";
 import { News } from "./desk.js";
 import { KEPT, asDots, asTyped, saveAll } from "./statements.js";
@@ -39,10 +39,7 @@ export function useForm(first) {
     abandoned.set(key, { ...(abandoned.get(key) ?? first), ...changes });
     setValues(abandoned.get(key));
   };
-  // A dialog also closes when its page is left, and only then is it no longer drawn.
-  const isDrawn = useRef(true);
-  useLayoutEffect(() => () => void (isDrawn.current = false), []);
-  return { values, change, discard: () => void (isDrawn.current && abandoned.delete(key)) };
+  return { values, change, discard: () => void abandoned.delete(key) };
 }
 
 /**
@@ -113,10 +110,11 @@ export function SaveDialog({ kind, name, isNew, form, statements, trial, onClose
     action="Save the ${kind}"
     statements=${statements(asDots)}
     buttons=${button}
+    outcome=${outcome}
     onSubmit=${save}
     onClose=${close}
   >
-    ${children}${outcome}
+    ${children}
   <//>`;
 }
 

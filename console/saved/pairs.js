@@ -96,6 +96,12 @@ function Validation({ pair, tests }) {
  * @returns {Promise<SqlRow>}
  */
 async function validate(pair, signal) {
+  // No check opens its accept list until it compares rows, and a view may have been dropped since.
+  for (const list of (pair.options.accept ?? []).filter((name) => /^\w+$/.test(name))) {
+    await sql(selectFrom("reconcile_schema", [list, list], {}), signal).catch((error) => {
+      throw Object.assign(error, { message: `its accept list cannot be read: ${error.message}` });
+    });
+  }
   const [source, target] = [pair.source_table, pair.target_table].map((side) => PLAIN_TABLE.exec(side));
   if (source && target) {
     const options = { tables: [source[2]], table_mapping: [`${source[2]} = ${target[2]}`] };

@@ -86,7 +86,7 @@ function Views({ desk: { objects, isAdmin, open } }) {
   const entry = (/** @type {SavedView} */ view) => {
     const actions = [
       ["Edit", () => open(ViewDialog, { view })],
-      ["Drop", () => open(DropDialog, { kind: "view", name: view.name })],
+      ["Drop", () => open(DropDialog, { kind: "view", name: view.name, warning: warningFor(view, objects) })],
     ];
     return html`<${Entry} key=${view.name} name=${view.name} actions=${isAdmin ? actions : []}>
       <p class="name muted clamped">${view.definition}</p>
@@ -96,4 +96,17 @@ function Views({ desk: { objects, isAdmin, open } }) {
   return html`<${Card} title="Views" hint="Saved queries over the sources, each of which can be a side of a check." actions=${add}>
     ${objects.views.length > 0 && html`<ul class="entries">${objects.views.map(entry)}</ul>`}
   <//>`;
+}
+
+/**
+ * Names the pairs that have a view as a side or as their accept list.
+ * @param {SavedView} view
+ * @param {Objects} objects
+ */
+function warningFor({ name }, { pairs }) {
+  const readers = pairs.filter((pair) =>
+    [pair.source_table, pair.target_table, ...(pair.options.accept ?? [])].includes(name),
+  );
+  const names = readers.map((pair) => pair.name).join(", ");
+  return names && `These pairs read it, and will end in an error: ${names}.`;
 }

@@ -25,7 +25,9 @@ export function Dialog({ title, onClose, onEscape = onClose, class: style, child
     event.preventDefault();
     onEscape();
   };
-  return html`<dialog ref=${element} class=${style} aria-labelledby=${id} onCancel=${onCancel} onClose=${onClose}>
+  // One that closes because it is no longer drawn has not been closed by the user.
+  const onClosed = (/** @type {{target: Element}} */ { target }) => target.isConnected && onClose();
+  return html`<dialog ref=${element} class=${style} aria-labelledby=${id} onCancel=${onCancel} onClose=${onClosed}>
     <div class="stack"><h2 id=${id}>${title}</h2>${children}</div>
   </dialog>`;
 }
@@ -40,6 +42,7 @@ export function Dialog({ title, onClose, onEscape = onClose, class: style, child
  * @param {() => unknown} props.onClose
  * @param {boolean} [props.isDangerous]
  * @param {View} [props.buttons] More buttons, such as "Test".
+ * @param {View} [props.outcome] What came of pressing one of those.
  * @param {string} [props.class]
  * @param {View} props.children
  */
@@ -56,15 +59,18 @@ export function FormDialog({ title, action, statements = [], onSubmit, onClose, 
     <form class="stack" onSubmit=${submit.run} onInput=${onInput}>
       ${props.children}
       <${SqlPanel} statements=${statements} />
-      <${Problem} error=${submit.error} />
-      ${isHeldOpen && html`<p class="notice" role="alert">This is not saved. Press Escape again to discard it.</p>`}
-      <div class="actions end">
-        ${buttons}
-        <${Button} onClick=${onClose}>Cancel<//>
-        <button class="button ${isDangerous ? "danger" : "primary"}" aria-busy=${submit.isBusy || undefined}>
-          ${action}
-        </button>
-      </div>
+      <footer class="stack">
+        ${props.outcome}
+        <${Problem} error=${submit.error} />
+        ${isHeldOpen && html`<p class="notice" role="alert">This is not saved. Press Escape again to discard it.</p>`}
+        <div class="actions end">
+          ${buttons}
+          <${Button} onClick=${onClose}>Cancel<//>
+          <button class="button ${isDangerous ? "danger" : "primary"}" aria-busy=${submit.isBusy || undefined}>
+            ${action}
+          </button>
+        </div>
+      </footer>
     </form>
   <//>`;
 }

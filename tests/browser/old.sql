@@ -11,6 +11,9 @@ INSERT INTO notes VALUES
   (3, 'cy', 'third', 'Start ' || printf('%.490c', 'x') || ' end'),
   (4, 'di', 'it''s lost', NULL);
 
+-- An empty shard of the notes.
+CREATE VIEW drafts AS SELECT * FROM notes WHERE 0;
+
 -- It has no key.
 CREATE TABLE payments (reference TEXT, country TEXT, cents INTEGER);
 INSERT INTO payments SELECT 'P' || id, iif(id % 10 = 0, 'FR', 'DE'), 500 + id % 7 FROM readings WHERE id <= 400;

@@ -224,6 +224,52 @@ step("a monitor that lists differences has findings and a map too", async () => 
   await expectValue(keys, ["2", "3", "4"]);
 });
 
+step("a hint takes effect on a table whose pair sets the same option", async () => {
+  await post("/sql", {
+    sql: "CREATE PAIR notes FROM old.notes TO new.notes WITH (ignore_case = 'title', accept = 'by_key')",
+  });
+  await openRun("checks/all", { source_fqn: "old", target_fqn: "new", tables: "notes, countries" });
+  await untilNextResult(() => press("Apply and run again: ignore_case => ['author']"));
+  await see("ignore_case: title, author", head());
+  await expectValue(keys, ["3"]);
+});
+
+step(
+  "dropping an accept list names the pair that needs it, which is then invalid",
+  async () => {
+    await tab("Sources");
+    await press("Drop: by_key");
+    await see("These pairs read it, and will end in an error: notes.");
+    await press("Drop the view");
+    await see('View "by_key" is dropped.');
+    await tab("Pairs");
+    await see("its accept list cannot be read");
+    await post("/sql", { sql: "DROP PAIR notes" });
+  },
+  [404, 502],
+);
+
+step("a difference between a monitor's two queries is signed off", async () => {
+  const check = "SELECT * FROM reconcile_content('SELECT id FROM old.notes', 'SELECT id FROM new.notes', key => 'id')";
+  await post("/sql", { sql: `CREATE MONITOR queries SCHEDULE '0 0 29 2 *' AS ${check}` });
+  await openRun("monitors/queries/runs", {});
+  await box("Tick this page").check();
+  await press("Sign off…");
+  await untilNextResult(() => press("Sign off and run again"));
+  await expectFigures({ Missing: "0", Accepted: "1" });
+});
+
+step("a hint is applied to a monitor's shards, which the form takes too", async () => {
+  const check = "SELECT * FROM reconcile_content(['old.notes', 'old.drafts'], 'new.notes', key => 'id')";
+  await post("/sql", { sql: `CREATE MONITOR shards SCHEDULE '0 0 29 2 *' AS ${check}` });
+  await openRun("monitors/shards/runs", {});
+  await untilNextResult(() => press("Apply and run again: ignore_case => ['author']"));
+  await follow("Edit");
+  await card("Columns").waitFor();
+  await untilNextResult(() => press("Run row-level diff"));
+  await expectValue(keys, ["2", "3", "4"]);
+});
+
 step("a threshold in percent is held against a percentage", async () => {
   const sum = { metric: "sum", column_name: "amount", threshold: 0.01, difference_type: "percent" };
   await openRun("checks/metric", { ...sides("totals"), ...sum });

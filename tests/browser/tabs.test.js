@@ -72,7 +72,7 @@ step("a result leads with the verdict, and leads on to the rows and the CSV", as
   await expectCount(rows(), 3);
   await page.locator(".buckets [tabindex='0']").focus();
   await page.keyboard.press("ArrowDown");
-  await see(/^id \d+ to \d+: identical/, page.locator(".readout"));
+  await see(/^id \d+ to \d+: no difference/, page.locator(".readout"));
   await page.locator(".buckets .extra").press("Enter");
   await expectValue(keys, ["3001"]);
 
