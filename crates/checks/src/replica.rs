@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use concord_canon::{PerSide, SOURCE, TARGET};
 use concord_connectors::TableEntry;
-use concord_connectors::replication::{Feed, Instance, Link, LinkState, LogPosition, Upstream};
+use concord_connectors::replication::{
+    Feed, Link, LinkState, LogPosition, RunningServer, Upstream,
+};
 use concord_error::Result;
 use concord_federation::{Lease, Source};
 use tokio::time::{Instant, sleep};
@@ -194,8 +196,8 @@ pub async fn are_one_table(sides: &PerSide<Arc<Side>>) -> Result<bool> {
     if source.engine_name() != target.engine_name() || original.entry != copy.entry {
         return Ok(false);
     }
-    let of_source = instance(source).await.map_err(|error| sides[SOURCE].in_error(error))?;
-    let of_target = instance(target).await.map_err(|error| sides[TARGET].in_error(error))?;
+    let of_source = running_server(source).await.map_err(|error| sides[SOURCE].in_error(error))?;
+    let of_target = running_server(target).await.map_err(|error| sides[TARGET].in_error(error))?;
     Ok(match of_source.zip(of_target) {
         // A pooler may lead two logins from one address to two servers.
         Some((of_source, of_target)) => of_source.is(&of_target),
@@ -203,11 +205,11 @@ pub async fn are_one_table(sides: &PerSide<Arc<Side>>) -> Result<bool> {
     })
 }
 
-async fn instance(source: &Arc<Source>) -> Result<Option<Instance>> {
+async fn running_server(source: &Arc<Source>) -> Result<Option<RunningServer>> {
     let mut lease = Lease::take(source).await?;
-    let instance = lease.call(|connection| connection.instance()).await?;
+    let running_server = lease.call(|connection| connection.running_server()).await?;
     lease.release().await;
-    Ok(instance)
+    Ok(running_server)
 }
 
 fn stoppage(link: &Link) -> Option<LinkProblem> {

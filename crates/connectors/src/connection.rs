@@ -10,7 +10,7 @@ use concord_error::Result;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
-use crate::replication::{Feed, Instance, Link, Upstream};
+use crate::replication::{Feed, Link, RunningServer, Upstream};
 use crate::structure::{self, SchemaObjects, Structure};
 use crate::{Column, Constraints, Subscription, TableEntry, TableInfo};
 
@@ -172,7 +172,7 @@ pub trait Connection: Send {
     }
 
     /// Which server this is. `None` if its engine does not say.
-    async fn instance(&mut self) -> Result<Option<Instance>> {
+    async fn running_server(&mut self) -> Result<Option<RunningServer>> {
         Ok(None)
     }
 

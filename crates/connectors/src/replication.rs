@@ -20,13 +20,13 @@ pub struct Link {
 
 /// A running server, whatever name or proxy it is reached by. On PostgreSQL, one database of it.
 #[derive(Debug, Clone)]
-pub struct Instance {
+pub struct RunningServer {
     pub name: String,
     /// In seconds since 1970. It tells a server from a clone that has kept its name.
     pub started_at: i64,
 }
 
-impl Instance {
+impl RunningServer {
     /// MySQL's start is worked out from its uptime, and may be a second off on each side.
     pub fn is(&self, other: &Self) -> bool {
         self.name == other.name && self.started_at.abs_diff(other.started_at) <= 2

@@ -27,7 +27,7 @@ use self::limits::Limits;
 use self::login::SessionIdentity;
 use self::options::Options;
 use crate::connection::APPLICATION_NAME;
-use crate::replication::{Feed, Instance, Link, Upstream};
+use crate::replication::{Feed, Link, RunningServer, Upstream};
 use crate::structure::{SchemaObjects, Structure};
 use crate::{
     BatchBuilder, Batches, Column, Connection, Connector, Constraints, Driver, Endpoint, Settings,
@@ -186,8 +186,8 @@ impl Connection for Session {
         structure::schema_objects(self, schemas).await
     }
 
-    async fn instance(&mut self) -> Result<Option<Instance>> {
-        self.running_server().await
+    async fn running_server(&mut self) -> Result<Option<RunningServer>> {
+        self.identify().await
     }
 
     async fn links(&mut self, table: &TableEntry) -> Result<Vec<Link>> {

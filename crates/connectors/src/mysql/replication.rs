@@ -9,7 +9,7 @@ use mysql_async::{Row, Value};
 
 use super::{Session, lost};
 use crate::TableEntry;
-use crate::replication::{Feed, Instance, Link, LinkState, LogPosition, Upstream};
+use crate::replication::{Feed, Link, LinkState, LogPosition, RunningServer, Upstream};
 
 const SYNTAX_ERROR: u16 = 1064;
 const PRIVILEGE_NEEDED: u16 = 1227;
@@ -74,7 +74,7 @@ impl Session {
         Err(error!(Unsupported, "the server does not know {}", statements.join(" or ")))
     }
 
-    pub(super) async fn running_server(&mut self) -> Result<Option<Instance>> {
+    pub(super) async fn identify(&mut self) -> Result<Option<RunningServer>> {
         let uptime = self.show(&["SHOW GLOBAL STATUS LIKE 'Uptime'"]).await?.pop();
         let sql = "SELECT UNIX_TIMESTAMP() AS clock,
             CONCAT_WS(' ', @@hostname, @@port, @@server_id, @@datadir) AS name";
@@ -82,7 +82,7 @@ impl Session {
         Ok(server.zip(uptime).and_then(|(server, uptime)| {
             let [now, age] = [server.get("clock"), uptime.get("Value")].map(str::parse::<i64>);
             let started_at = now.ok()?.checked_sub(age.ok()?)?;
-            Some(Instance { name: server.get("name").into(), started_at })
+            Some(RunningServer { name: server.get("name").into(), started_at })
         }))
     }
 

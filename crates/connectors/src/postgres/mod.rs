@@ -43,7 +43,7 @@ use self::snapshot::NewColumns;
 use self::socket::Socket;
 use self::type_lookups::TypeLookups;
 use crate::batch::records;
-use crate::replication::{Feed, Instance, Link, Upstream};
+use crate::replication::{Feed, Link, RunningServer, Upstream};
 use crate::structure::{SchemaObjects, Structure};
 use crate::{
     BatchBuilder, Batches, ChangeMark, Column, Connection, Connector, Constraints, Driver,
@@ -263,8 +263,8 @@ impl Connection for Session {
         structure::schema_objects(self).await
     }
 
-    async fn instance(&mut self) -> Result<Option<Instance>> {
-        replication::instance(self).await
+    async fn running_server(&mut self) -> Result<Option<RunningServer>> {
+        replication::running_server(self).await
     }
 
     async fn links(&mut self, table: &TableEntry) -> Result<Vec<Link>> {

@@ -5,7 +5,7 @@ use concord_error::Result;
 
 use super::constraints::oid;
 use crate::batch::records;
-use crate::replication::{Feed, Instance, Link, LinkState, LogPosition, Upstream};
+use crate::replication::{Feed, Link, LinkState, LogPosition, RunningServer, Upstream};
 use crate::{Connection, TableEntry};
 
 /// The system, the database and the server, as [`Upstream::Primary`] has them.
@@ -25,11 +25,13 @@ fn names(json: &str) -> Vec<String> {
     serde_json::from_str(json).unwrap_or_default()
 }
 
-pub async fn instance(session: &mut dyn Connection) -> Result<Option<Instance>> {
+pub async fn running_server(session: &mut dyn Connection) -> Result<Option<RunningServer>> {
     let sql = "SELECT concat_ws(' ', system_identifier, current_database(), started), floor(started)::int8::text
          FROM pg_control_system(), date_part('epoch', pg_postmaster_start_time()) started";
     let found = records::<2>(session.query(sql)).await?.pop();
-    Ok(found.and_then(|[name, started]| Some(Instance { name, started_at: started.parse().ok()? })))
+    Ok(found.and_then(|[name, started]| {
+        Some(RunningServer { name, started_at: started.parse().ok()? })
+    }))
 }
 
 /// The server's own link if it is a standby, and else the database's subscriptions. No subscription
