@@ -57,7 +57,8 @@ const SQLITE: &str = "
     INSERT INTO customers (email) VALUES ('a'), ('b'); INSERT INTO orders (customer) VALUES (1), (1)";
 
 async fn on(variable: &str, kind: Kind, sql: &str) -> Database {
-    let database = Database::on_server(kind, service_variable(variable), "").await;
+    let options = if kind == Kind::Mysql { "CHARACTER SET utf8mb4" } else { "" };
+    let database = Database::on_server(kind, service_variable(variable), options).await;
     database.execute(sql).await;
     database
 }
