@@ -264,9 +264,9 @@ async fn a_login_reads_over_tls_cannot_write_and_can_cancel() {
 #[tokio::test]
 async fn an_error_that_follows_rows_ends_them() {
     let source = open_source(&service_variable("CONCORD_TEST_CLICKHOUSE_URL"));
-    // The server holds back the first megabyte of a reply.
-    let sql = "SELECT repeat('x', 99), throwIf(number = 39999, 'too late') FROM numbers(40000) \
-        SETTINGS max_block_size = 1000";
+    // The server holds back the first megabyte of a reply, after compressing it.
+    let sql = "SELECT hex(randomString(100)), throwIf(number = 39999, 'too late') \
+        FROM numbers(40000) SETTINGS max_block_size = 1000";
     let mut lease = Lease::take(&source).await.unwrap();
     let mut batches: Vec<_> = lease.query(sql).collect().await;
     lease.release().await;
