@@ -80,8 +80,8 @@ async fn only_the_buckets_that_were_written_are_hashed() {
     assert_eq!(twins.concord.lines(listed).await, keys);
 }
 
-/// The statistics are set to those of a large table. Keys at both ends of the type lie beyond the
-/// buckets, and the table in no order is read with `GROUP BY`.
+/// The statistics are set to those of a large table. New keys lie beyond the buckets at both
+/// ends, and the table in no order is read with `GROUP BY`.
 #[tokio::test]
 async fn a_large_table_in_key_order_is_read_with_a_seek_for_each_bucket() {
     for (order, seeks) in [("n", true), ("md5(n::text)", false)] {
@@ -104,14 +104,16 @@ async fn a_large_table_in_key_order_is_read_with_a_seek_for_each_bucket() {
 
         source.execute("UPDATE t SET v = 'new' WHERE id IN (-900, 0, 897)").await;
         target
-            .execute(
-                "DELETE FROM t WHERE id = 300; INSERT INTO t
-                 VALUES (-9223372036854775808, 'least'), (9223372036854775807, 'greatest')",
-            )
+            .execute("DELETE FROM t WHERE id = 300; INSERT INTO t VALUES (-960, 'a'), (960, 'b')")
             .await;
         let row = twins.check(options, "after the changes").await;
         assert_eq!((row.counts(), row.int("target_rows")), ((1, 2, 3), 601));
         assert!(passed_over(&row) > 400, "{row:?}");
+
+        // The saved buckets do not suit keys that lie so far out.
+        let ends = "(-9223372036854775808, 'least'), (9223372036854775807, 'greatest')";
+        target.execute(&format!("INSERT INTO t VALUES {ends}")).await;
+        assert_eq!(twins.check(options, "with the ends of the type").await.counts(), (1, 4, 3));
     }
 }
 
