@@ -30,13 +30,14 @@ async fn a_database_or_a_schema_is_compared_with_a_folder() {
     write(&folder, "exports/orders.csv", "id,v\n1,a\n");
     write(&folder, "exports/lines/part-1.csv", "id\n1\n");
     let url = pg.url.as_str();
-    let cases: [(&[&str], i32, &str); 8] = [
+    let cases: [(&[&str], i32, &str); 9] = [
         (&[url, "exports/"], 1, "2 of 4 tables passed"),
         (&[url, "exports", "--egress", "hashes"], 1, "2 of 4 tables passed"),
         (&["exports", url], 1, "2 of 4 tables passed"),
         (&[url, "public", "exports/"], 0, "2 of 2 tables passed"),
         (&["./exports", url, "dev"], 1, "1 of 2 tables passed"),
         (&["exports/", "exports/", "--tables", "*"], 0, "2 of 2 tables passed"),
+        (&["exports", "exports", "--tables", "*"], 0, "2 of 2 tables passed"),
         // Beside a table, a folder is one table.
         (&[url, "lines", "exports/lines/"], 0, "source.lines → exports/lines/"),
         (&[url, "absent/"], 2, "absent"),

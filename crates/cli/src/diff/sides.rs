@@ -165,10 +165,12 @@ impl Sides {
                         false => Side::Database { url: url.clone(), table: Some(name.clone()) },
                     };
                 }
-                Side::Named(name)
-                    if faces_a_database && Path::new(name).is_dir() && !is_among(name, sources) =>
-                {
-                    *side = Side::Folder(name.clone());
+                Side::Named(name) if Path::new(name).is_dir() && !is_among(name, sources) => {
+                    if faces_a_database {
+                        *side = Side::Folder(name.clone());
+                    } else if !name.contains(['.', '/']) && !is_among(name, views) {
+                        name.push('/');
+                    }
                 }
                 _ => {}
             }
