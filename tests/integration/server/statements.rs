@@ -68,7 +68,10 @@ async fn a_pair_keeps_the_options_of_its_checks() {
                 CREATE PAIR p FROM a TO b WITH (key = ['id'], description = 'it''s ours')";
     let server = Server::start(init).await;
     let client = server.connect().await;
-    assert_eq!(lines(&client, "SHOW PAIRS").await, [r#"p a b t {"key":"id"} it's ours"#]);
+    assert_eq!(
+        lines(&client, "SHOW PAIRS").await,
+        [r#"p a b t {"key":"id"} it's ours NULL NULL NULL"#]
+    );
     for (change, status) in [
         ("SET (ignore_columns = ['n'])", "pass"),
         ("RESET (ignore_columns)", "fail"),
