@@ -13,6 +13,10 @@ import duckdb
 
 def table(connection: duckdb.DuckDBPyConnection, alias: str, place: str, name: str) -> str:
     url = urlsplit(place)
+    if place.endswith(".jsonl"):
+        # The format of times that DuckDB guesses fails on a whole second, so it gets the types.
+        types = {row[0]: row[1] for row in connection.execute(f"DESCRIBE '{place}'").fetchall()}
+        return f"read_json('{place}', columns = {types})"
     if not url.scheme:
         return f"'{place}'"
     engine = "mysql" if url.scheme == "mysql" else "postgres"
