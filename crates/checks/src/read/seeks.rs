@@ -13,17 +13,16 @@ use super::{KeyRange, Ranges, Reach, Scheme};
 use crate::bind::{Fields, Mask};
 use crate::side::PinnedPart;
 
-/// PostgreSQL may share the `GROUP BY` of a smaller range among several processes, which hash it
-/// sooner than one can.
-const MIN_ROWS_TO_HASH: u64 = 2_000_000;
+/// PostgreSQL may share a `GROUP BY` among several processes, which hash a smaller table sooner.
+/// A larger one is spared that work, and is hashed by one process.
+const MIN_ROWS_TO_HASH: u64 = 8_000_000;
 
 /// The name of the list of buckets in the query, and of its one column.
 const BUCKET: &str = "concord_bucket";
 
-/// Whether a range has so many rows that they are sooner hashed with [`by_bucket`].
-pub fn gains_in_hashing(table: &PinnedPart, scheme: &Scheme, range: KeyRange) -> bool {
-    let rows_a_bucket = table.part.estimated_rows().unwrap_or(0) / scheme.buckets.count();
-    rows_a_bucket * range.buckets(&scheme.buckets).count() as u64 >= MIN_ROWS_TO_HASH
+/// Whether a table has so many rows that they are hashed with [`by_bucket`].
+pub fn gains_in_hashing(table: &PinnedPart) -> bool {
+    table.part.estimated_rows().is_some_and(|rows| rows >= MIN_ROWS_TO_HASH)
 }
 
 /// A query for each bucket that has rows: its number, its count of rows, and then `aggregates`.

@@ -65,7 +65,7 @@ impl Question {
         scheme: &Scheme,
         range: KeyRange,
     ) -> Option<RemoteQuery> {
-        if !seeks::gains_in_hashing(table, scheme, range) {
+        if !seeks::gains_in_hashing(table) {
             return None;
         }
         let hashed = HashColumns::new(&shared.comparison, scheme, &table.part)?;
