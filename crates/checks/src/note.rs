@@ -74,6 +74,8 @@ pub enum Note {
         kept: Vec<(Role, String, StaysHere)>,
     },
     NoSnapshot(Role),
+    /// The longest, of those that outlasted the limit on a snapshot's age.
+    LongSnapshot(Role, Duration),
     Audited {
         rows: u64,
     },
@@ -301,6 +303,10 @@ impl fmt::Display for Note {
             }
             Self::NoSnapshot(role) => format!(
                 "the {role} has no snapshot, so rows written during the check may show as differences"
+            ),
+            Self::LongSnapshot(role, age) => format!(
+                "a snapshot of the {role} was held for {}, since that read could not be cut smaller",
+                humantime::format_duration(Duration::from_secs(age.as_secs().max(1)))
             ),
             Self::Audited { rows } => {
                 format!("audit: {} compared again from raw values, with the same result", rows_of(rows))

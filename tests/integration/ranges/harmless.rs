@@ -57,6 +57,36 @@ async fn a_snapshot_of_a_table_with_a_key_is_given_up_at_its_age_limit() {
     }
 }
 
+/// One row holds up every query of it, however small. The gate opens once such a query is let stand.
+#[tokio::test]
+async fn a_slow_read_is_cut_as_small_as_can_be_and_then_finishes_with_a_note() {
+    // With two buckets, a range is too coarse and is read in slices.
+    for (options, least_scans) in [("key => 'id'", 6), ("key => 'code'", 16), ("buckets => 2", 16)]
+    {
+        let (pg, my) = orders().await;
+        pg.execute("ANALYZE orders").await;
+        let gate = Gate::closed(&pg).await;
+        let proxy = Proxy::plain(&pg).await;
+        let concord = Concord::over(&[("my", &my)]).await;
+        concord.add_url("pg", &proxy.url, "").await;
+        let mut run = concord.session.new_run();
+        run.max_snapshot_age = Duration::from_millis(200);
+        let sql = format!(
+            "SELECT * FROM reconcile_content('pg.orders', 'my.orders', mapping => '{SOURCE_GATE}', {options})"
+        );
+        let standing = "SELECT FROM pg_stat_activity WHERE datname = current_database()
+            AND wait_event = 'PgSleep' AND query_start < now() - interval '2 seconds'";
+        let (rows, ()) = tokio::join!(concord.run(&sql, Arc::new(run)), async {
+            eventually("a query is let stand", async || !pg.query(standing).await.is_empty()).await;
+            gate.open().await;
+        });
+        let row = rows.unwrap().remove(0);
+        assert_eq!((row.counts(), row.int("source_rows")), (PLANTED, 2000), "{options}");
+        assert_contains(&row["notes"], &["a snapshot of the source was held for", "cut smaller"]);
+        assert!(scans(&proxy) > least_scans, "{options}: {}", scans(&proxy));
+    }
+}
+
 #[tokio::test]
 async fn a_column_that_changes_its_type_between_two_ranges_is_an_error() {
     let (pg, my) = orders().await;

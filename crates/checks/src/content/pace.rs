@@ -10,7 +10,7 @@ use crate::read::{KeyRange, NO_RANGE};
 const FIRST_ROWS: u64 = 100_000;
 /// A job of the cluster takes too long to start for less.
 const FIRST_ROWS_ON_A_CLUSTER: u64 = 4_000_000;
-/// A smaller range would mostly be the cost of starting it.
+/// A smaller range would mostly be the cost of starting it, unless it outlasts its snapshot.
 const MIN_ROWS: u64 = 20_000;
 /// However few its rows, a slow table may be cut into this many ranges.
 const MAX_RANGES_OF_A_SMALL_TABLE: u64 = 32;
@@ -105,6 +105,12 @@ impl Pace {
         self.max_size = self.size;
     }
 
+    /// For a range that has outlasted its snapshot. It lowers the least size, down to one bucket.
+    pub fn shrink_past_least(&mut self) {
+        self.min_size = self.min_size.min((self.size / MAX_STEP as u64).max(1));
+        self.shrink();
+    }
+
     fn resize(&mut self, factor: f64) {
         self.size =
             ((self.size as f64 * factor).round() as u64).clamp(self.min_size, self.max_size);
@@ -148,6 +154,17 @@ mod tests {
         assert_eq!(pace.range_from(0), KeyRange { first: 0, last: 1023 });
         assert_eq!(Pace::whole().range_from(NO_RANGE), KeyRange::ALL);
         assert!(!Pace::whole().can_shrink());
+    }
+
+    #[test]
+    fn a_range_that_outlasts_its_snapshot_shrinks_down_to_one_bucket() {
+        let mut pace = Pace::new(table(1_000_000));
+        (0..9).for_each(|_| pace.shrink());
+        assert_eq!(pace.range_from(7), KeyRange { first: 7, last: 87 });
+        for last in [26, 11, 7, 7] {
+            pace.shrink_past_least();
+            assert_eq!(pace.range_from(7), KeyRange { first: 7, last });
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use concord_canon::{SOURCE, TARGET};
+use concord_canon::{Role, SOURCE, TARGET};
 use concord_error::{Error, ErrorKind, Result};
 use datafusion::common::HashSet;
 
@@ -14,6 +14,7 @@ use super::checkpoints::{Checkpoints, Equal, this_minute};
 use super::pace::{Pace, Workload};
 use super::reuse::{Reused, Unchanged, find_unchanged};
 use crate::diff::Diff;
+use crate::note::Note;
 use crate::options::{ACCEPT, RANGE_ROWS};
 use crate::read::{BucketId, KeyRange, NO_RANGE, OpenSides, Signal, Snapshot};
 use crate::retry::Retry;
@@ -29,6 +30,11 @@ const SLICE_ROWS: u64 = 4_000_000;
 /// How many slices a table gets that was in the way, or is under `max_load`.
 const SMALL_SLICES: u64 = 16;
 const SMALL_SLICE_ROWS: std::ops::RangeInclusive<u64> = 20_000..=1_000_000;
+/// A slice that outlasts its snapshot is cut into this many.
+const SLICE_STEP: u64 = 4;
+/// Every pass has a query for each slice, so they are never smaller or more than this.
+const MIN_SLICE_ROWS: u64 = 100;
+const MAX_SLICES: u64 = 16_384;
 
 /// The work of one check, from its first range to its last.
 pub struct RangeLoop<'a> {
@@ -39,10 +45,18 @@ pub struct RangeLoop<'a> {
     pace: Pace,
     /// Each side can find a range's rows by an index.
     can_seek: bool,
-    /// Where they cannot: the rows of each slice that a side is read in, if it is.
+    /// Where they cannot, or too slowly: the rows of each slice that a side is read in, if it is.
     slice_rows: Option<u64>,
     retry: Retry,
     reused: Reused,
+}
+
+/// How a range that outlasts its snapshot is read the next time.
+#[derive(Clone, Copy)]
+enum Finer {
+    Ranges,
+    /// Of this many rows each.
+    Slices(u64),
 }
 
 /// A range that has been read.
@@ -105,11 +119,20 @@ impl<'a> RangeLoop<'a> {
             let compared = match self.compare(range).await {
                 Ok(compared) => compared,
                 Err(error) => {
-                    self.recover(error).await?;
+                    let has_overrun = error.kind == ErrorKind::Conflict && self.sides.has_overrun();
+                    match self.finer(range).filter(|_| has_overrun) {
+                        Some(finer) => self.cut_finer(range, finer).await,
+                        None => self.recover(error).await?,
+                    }
                     continue;
                 }
             };
             self.succeeded().await;
+            // Slices that were cut to find the odd keys are of no use to the other ranges.
+            if self.can_seek {
+                self.slice_rows = None;
+                self.sides.forget_slices();
+            }
             self.record(range, compared).await?;
             next = range.last.checked_add(1);
             if self.diff.is_recheck_due(next.is_none()) {
@@ -119,6 +142,7 @@ impl<'a> RangeLoop<'a> {
         while let Err(error) = self.sides.finish().await {
             self.retry.after(error).await?;
         }
+        self.note_long_snapshots();
         if let Some(checkpoints) = &mut self.checkpoints {
             checkpoints.finish().await;
             let is_on_disk = self.sides.shared.comparison.cx.resolver.store().is_on_disk();
@@ -151,8 +175,10 @@ impl<'a> RangeLoop<'a> {
             self.sides.cut_slices(rows).await?;
         }
         self.sides.open_parallel_ranges(scheme, range).await?;
-        if self.can_shorten() {
-            self.sides.limit_age(plan.run.max_snapshot_age);
+        match self.finer(range) {
+            Some(Finer::Ranges) => self.sides.limit_age(plan.run.max_snapshot_age),
+            Some(Finer::Slices(_)) => self.sides.limit_age_of_slices(plan.run.max_snapshot_age),
+            None => {}
         }
         let is_short = self.work.is_throttled || !self.sides.can_look_for_waiters();
 
@@ -186,14 +212,50 @@ impl<'a> RangeLoop<'a> {
         Ok(Compared { diff, signals, unchanged, minute, took: started.elapsed(), target })
     }
 
-    /// Whether a range that takes too long could be read in smaller pieces.
-    fn can_shorten(&self) -> bool {
-        let can_slice = !self.can_seek
-            && smaller_slice(self.slice_rows, &self.work).is_some()
-            && self.sides.can_slice();
-        !self.work.has_cluster
-            && self.work.range_rows.is_none()
-            && (self.pace.can_shrink() || can_slice)
+    /// How a range of the pinned sides could be read in smaller pieces. One that cannot be has no
+    /// limit on its snapshots, so that the check finishes.
+    fn finer(&self, range: KeyRange) -> Option<Finer> {
+        if self.work.has_cluster || self.work.range_rows.is_some() {
+            return None;
+        }
+        let buckets = &self.diff.plan.scheme.buckets;
+        let length = range.buckets(buckets).count();
+        let least = buckets.aligned(KeyRange { last: range.first.max(0), ..range });
+        if self.can_seek && length > least.buckets(buckets).count() {
+            return Some(Finer::Ranges);
+        }
+        // No index finds the odd keys, so their range passes over every row.
+        let range_rows = (self.can_seek && range.last != NO_RANGE)
+            .then(|| (self.work.rows / self.work.buckets).max(1) * length as u64);
+        let rows = finer_slice(self.slice_rows.or(range_rows), self.work.rows)?;
+        self.sides.can_slice().then_some(Finer::Slices(rows))
+    }
+
+    /// Each call leaves smaller pieces, so it needs no limit on retries.
+    async fn cut_finer(&mut self, range: KeyRange, finer: Finer) {
+        self.sides.release().await;
+        match finer {
+            Finer::Ranges => self.pace.shrink_past_least(),
+            Finer::Slices(rows) => {
+                // Each range would ask about every slice, so the rest of the table is one range.
+                if range.last != NO_RANGE {
+                    self.can_seek = false;
+                    self.pace = Pace::whole();
+                }
+                self.slice_rows = Some(rows);
+                self.sides.forget_slices();
+            }
+        }
+    }
+
+    /// Whoever gives `range_rows` has lifted the limit.
+    fn note_long_snapshots(&mut self) {
+        for role in Role::BOTH {
+            let age = self.sides.longest_ages[role];
+            if age > self.diff.plan.run.max_snapshot_age && self.work.range_rows.is_none() {
+                self.diff.notes.push(Note::LongSnapshot(role, age));
+            }
+        }
     }
 
     /// Lets go of the sides, and waits until the work that failed can be taken again.
@@ -288,9 +350,32 @@ fn smaller_slice(now: Option<u64>, work: &Workload) -> Option<u64> {
     now.is_none_or(|now| now > small && work.range_rows.is_none()).then_some(small)
 }
 
+/// The rows of each slice after a read of this many has outlasted its snapshot, if they can be
+/// fewer. `None` stands for a read of the whole table, whose `rows` are 0 if they are not known.
+fn finer_slice(overrun: Option<u64>, rows: u64) -> Option<u64> {
+    let least = MIN_SLICE_ROWS.max(rows / MAX_SLICES);
+    let finer = |read: u64| (read / SLICE_STEP).min(small_slice(rows)).max(least);
+    match overrun {
+        Some(read) => (read > least).then(|| finer(read)),
+        None if rows == 0 => Some(small_slice(rows)),
+        None => Some(finer(rows)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::{SLICE_ROWS, Workload, smaller_slice};
+    use super::{SLICE_ROWS, Workload, finer_slice, smaller_slice};
+
+    #[test]
+    fn slices_that_outlast_their_snapshots_get_finer_a_few_times() {
+        let steps = |rows| {
+            let next = |read: &u64| finer_slice(Some(*read), rows);
+            Vec::from_iter(std::iter::successors(finer_slice(None, rows), next))
+        };
+        assert_eq!(steps(2000), [500, 125, 100]);
+        assert_eq!(steps(0), [20_000, 5000, 1250, 312, 100]);
+        assert_eq!(steps(1_000_000_000), [1_000_000, 250_000, 62_500, 61_035]);
+    }
 
     #[test]
     fn large_slices_are_made_smaller_once_unless_their_size_was_given() {

@@ -43,6 +43,8 @@ pub struct OpenSides {
     slices: Option<Vec<Arc<[Condition]>>>,
     /// An `ALTER` has had the chance to come between two of the snapshots.
     has_let_go: bool,
+    /// The greatest age of each side's released snapshots that had no limit.
+    pub longest_ages: PerSide<Duration>,
 }
 
 /// What the readers of one check share.
@@ -110,6 +112,7 @@ impl OpenSides {
             keeps_snapshots: false,
             slices: None,
             has_let_go: false,
+            longest_ages: PerSide::default(),
         };
         open.make_reader();
         Ok(open)
@@ -148,6 +151,20 @@ impl OpenSides {
         if self.holding.gives_way {
             self.leases().iter().for_each(|lease| lease.limit_age(max_age));
         }
+    }
+
+    /// The same for just the parts that can be read in slices.
+    pub fn limit_age_of_slices(&self, max_age: Duration) {
+        for (table, _) in self.placed_parts() {
+            if self.holding.gives_way && self.cut_key(table).is_some() {
+                table.leases().iter().for_each(|lease| lease.limit_age(max_age));
+            }
+        }
+    }
+
+    /// Whether a snapshot has reached its limit.
+    pub fn has_overrun(&self) -> bool {
+        self.leases().iter().any(|lease| lease.has_overrun())
     }
 
     fn leases(&self) -> Vec<&Arc<SharedLease>> {
@@ -273,7 +290,10 @@ impl OpenSides {
     pub async fn release(&mut self) {
         self.has_let_go |= self.has_moved();
         self.reader = Box::<Readers>::default();
-        for side in &mut self.sides {
+        for (side, longest) in self.sides.iter_mut().zip(&mut self.longest_ages) {
+            for lease in side.leases() {
+                *longest = lease.longest_unlimited_age().max(*longest);
+            }
             side.release().await;
         }
     }

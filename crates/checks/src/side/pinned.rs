@@ -157,13 +157,7 @@ impl PinnedSide {
 
     /// Every connection that it holds. One may come more than once.
     pub fn leases(&self) -> Vec<&Arc<SharedLease>> {
-        let mut leases = Vec::new();
-        for part in &self.parts {
-            let further = part.parallel_ranges.iter().map(|(_, further)| further);
-            let all = further.chain(&part.spares).chain([&part.connections]);
-            leases.extend(all.flat_map(Pinned::leases));
-        }
-        leases
+        self.parts.iter().flat_map(PinnedPart::leases).collect()
     }
 
     /// Gives its connections back.
@@ -239,6 +233,13 @@ async fn hold(part: &mut Part, connections: &Pinned) -> Result<Option<String>> {
 impl PinnedPart {
     pub fn is_steady(&self) -> bool {
         self.as_of.is_some()
+    }
+
+    /// Every connection that it holds. One may come more than once.
+    pub fn leases(&self) -> Vec<&Arc<SharedLease>> {
+        let further = self.parallel_ranges.iter().map(|(_, further)| further);
+        let all = further.chain(&self.spares).chain([&self.connections]);
+        all.flat_map(Pinned::leases).collect()
     }
 
     /// Whether its source travels in time and holds no snapshot. Such a one declares keys, but has

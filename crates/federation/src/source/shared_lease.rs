@@ -70,6 +70,8 @@ struct Times {
     /// `None` until the first query.
     used_at: Option<Instant>,
     max_age: Option<Duration>,
+    /// The greatest age that a snapshot has reached while it had no limit.
+    longest_unlimited: Duration,
 }
 
 impl SharedLease {
@@ -80,7 +82,12 @@ impl SharedLease {
         holding: Holding,
     ) -> Arc<Self> {
         let snapshot = lease.snapshot.clone();
-        let times = Times { pinned_at: Some(Instant::now()), used_at: None, max_age: None };
+        let times = Times {
+            pinned_at: Some(Instant::now()),
+            used_at: None,
+            max_age: None,
+            longest_unlimited: Duration::ZERO,
+        };
         let state = Arc::new(State {
             source: Arc::clone(source),
             tables: tables.to_vec(),
@@ -147,6 +154,11 @@ impl SharedLease {
         self.state.has_overrun.load(Ordering::SeqCst)
     }
 
+    /// The greatest age that a snapshot has reached while it had no limit.
+    pub fn longest_unlimited_age(&self) -> Duration {
+        self.state.times.lock().longest_unlimited
+    }
+
     /// Gives up the snapshot, so that the next query takes a new one.
     pub async fn let_go(&self) {
         if self.snapshot.is_some() && !self.state.source.is_embedded() {
@@ -180,9 +192,14 @@ impl State {
     async fn keep(&self, holding: Holding) {
         loop {
             sleep(TICK).await;
-            let Times { pinned_at: Some(pinned_at), used_at, max_age } = *self.times.lock() else {
+            let Times { pinned_at: Some(pinned_at), used_at, max_age, longest_unlimited } =
+                *self.times.lock()
+            else {
                 continue;
             };
+            if max_age.is_none() {
+                self.times.lock().longest_unlimited = longest_unlimited.max(pinned_at.elapsed());
+            }
             if let Some(max_age) = max_age.filter(|max_age| pinned_at.elapsed() > *max_age) {
                 let limit = humantime::format_duration(max_age);
                 let overrun = error!(Conflict, "a snapshot was held for more than {limit}");
