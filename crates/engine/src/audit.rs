@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use concord_error::Result;
 use concord_federation::{Lease, Source};
-use concord_report::{Audit, CheckTerms, Evidence, Server};
+use concord_report::{Audit, CheckTerms, Judgment, Server};
 
 use crate::Session;
 
@@ -15,7 +15,9 @@ const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Session {
     /// Adds the checks of one statement, and asks each source that is new to the record for its version.
-    pub async fn add_to_audit(&self, audit: &mut Audit, checks: &[Evidence]) {
+    pub async fn add_to_audit(&self, audit: &mut Audit, judgment: &Judgment) {
+        let checks = &judgment.evidence;
+        audit.views_left_out.extend_from_slice(&judgment.views_left_out);
         audit.checks.extend(checks.iter().map(CheckTerms::from));
         let names: BTreeSet<_> = checks.iter().flat_map(|check| check.sources.concat()).collect();
         for name in names {

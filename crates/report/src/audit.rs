@@ -9,6 +9,9 @@ use crate::{Difference, Evidence};
 pub struct Audit {
     pub servers: Vec<Server>,
     pub checks: Vec<CheckTerms>,
+    /// The views whose rows a check of many tables did not compare.
+    #[serde(default)]
+    pub views_left_out: Vec<String>,
 }
 
 /// A source as it was when a run read it.

@@ -8,10 +8,11 @@ async fn diff_and_check_write_the_whole_record() {
         (1..=30).map(|n| format!("CREATE TABLE t{n} (id int PRIMARY KEY);")).collect();
     let orders =
         "CREATE TABLE orders (id int PRIMARY KEY, name varchar(9), secret int, loaded int)";
+    let view = "CREATE VIEW ids AS SELECT id FROM orders";
     let original = format!(
-        "{tables}{orders}; CREATE TABLE logs (id int); INSERT INTO orders VALUES (1, '<b>', 71717, 1)"
+        "{tables}{orders}; {view}; CREATE TABLE logs (id int); INSERT INTO orders VALUES (1, '<b>', 71717, 1)"
     );
-    let copy = format!("{tables}{orders}; INSERT INTO orders VALUES (1, 'Bo', 82828, 2)");
+    let copy = format!("{tables}{orders}; {view}; INSERT INTO orders VALUES (1, 'Bo', 82828, 2)");
     let (pg, lite) = tokio::join!(
         Database::with(Kind::Postgres, &original),
         Database::with(Kind::Sqlite, &copy)
@@ -62,6 +63,7 @@ async fn diff_and_check_write_the_whole_record() {
             record,
             &["the source's columns loaded", "left out by ignore_tables", remark],
         );
+        assert_contains(record, &["<td>source.ids</td><td>The rows of this view.</td>"]);
         assert!((1..=30).all(|n| record.contains(&format!("<td>source.t{n} → target.t{n}</td>"))));
     }
 }

@@ -136,7 +136,7 @@ async fn run_statement(
     let judgment = runner.judge(statement, Arc::new(run), &mut |row| rows.add(&row)).await;
     let duration = started.elapsed();
     if let Some(audit) = &mut results.audit {
-        runner.session.add_to_audit(audit, &judgment.evidence).await;
+        runner.session.add_to_audit(audit, &judgment).await;
     }
     let whole = |summary: &str| Case {
         name: name.into(),

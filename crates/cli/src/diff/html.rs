@@ -35,7 +35,7 @@ pub async fn record(
     started_at: DateTime<Utc>,
 ) -> String {
     let mut audit = Audit::default();
-    runner.session.add_to_audit(&mut audit, &judgment.evidence).await;
+    runner.session.add_to_audit(&mut audit, judgment).await;
     let record = AuditRecord {
         status,
         conclusion: conclusion.into(),

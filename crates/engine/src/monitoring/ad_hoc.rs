@@ -40,15 +40,15 @@ pub struct RunProgress {
 }
 
 impl Steps {
-    /// Runs a query whose rows become results of the run. The evidence comes back without its
+    /// Runs a query whose rows become results of the run. The judgment comes back without its
     /// differences, which go to the history.
-    pub async fn judge(&mut self, sql: &str) -> Result<Vec<Evidence>> {
+    pub async fn judge(&mut self, sql: &str) -> Result<Judgment> {
         let judgment = judge_into(&mut self.results, &self.session, sql, &self.run).await;
         self.conclude(judgment)
     }
 
     /// As [`Self::judge`] for a call of `reconcile_all`, and says whether it is safe to switch.
-    pub async fn judge_cutover(&mut self, sql: &str) -> Result<(Conclusion, Vec<Evidence>)> {
+    pub async fn judge_cutover(&mut self, sql: &str) -> Result<(Conclusion, Judgment)> {
         let query = one_query(sql)?;
         let mut rows = Vec::new();
         let mut keep = |row: JudgedRow<'_>| {
@@ -61,16 +61,16 @@ impl Steps {
         self.results.add_notices(self.run.take_notices());
         let conclusion = Conclusion::new(&rows, &judgment, self.run.started_at);
         let is_worse = conclusion.status > judgment.status;
-        let evidence = self.conclude(judgment)?;
+        let judgment = self.conclude(judgment)?;
         // Every check may pass while it is not safe, and the run must not pass then.
         if is_worse {
             let record = Record::from([("summary".into(), conclusion.summary.clone())]);
             self.results.add_row(&RowOutcome::Check(conclusion.status), || Ok(record))?;
         }
-        Ok((conclusion, evidence))
+        Ok((conclusion, judgment))
     }
 
-    fn conclude(&mut self, mut judgment: Judgment) -> Result<Vec<Evidence>> {
+    fn conclude(&mut self, mut judgment: Judgment) -> Result<Judgment> {
         if let Reason::Error(error) = judgment.reason {
             return Err(error);
         }
@@ -80,9 +80,14 @@ impl Steps {
             evidence.differences = differences;
             copy
         };
-        let evidence = judgment.evidence.iter_mut().map(without_differences).collect();
+        let copy = Judgment {
+            status: judgment.status,
+            reason: judgment.reason.clone(),
+            evidence: judgment.evidence.iter_mut().map(without_differences).collect(),
+            views_left_out: judgment.views_left_out.clone(),
+        };
         self.results.conclude(judgment);
-        Ok(evidence)
+        Ok(copy)
     }
 
     /// Runs a query that only informs: its rows have no part in the run's status.

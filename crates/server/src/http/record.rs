@@ -201,6 +201,13 @@ impl AuditRecord {
                 found.push((verdict.tables(), what));
             }
         }
+        for view in &self.audit.views_left_out {
+            found.push((view.clone(), "The rows of this view.".into()));
+        }
+        // A monitor's run does not keep their names.
+        if self.audit.checks.is_empty() {
+            found.push((String::new(), "The rows of any view that has no check above.".into()));
+        }
         for terms in &self.audit.checks {
             for (side, columns) in ["source", "target"].iter().zip(&terms.columns_left_out) {
                 if !columns.is_empty() {

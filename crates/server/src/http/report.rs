@@ -223,15 +223,16 @@ impl Procedure for Report {
             let mut audit = Audit::default();
             let mut cutover = None;
             for sql in &self.checks {
-                if self.mode == Mode::CUTOVER {
-                    let (conclusion, seen) = steps.judge_cutover(sql).await?;
+                let judgment = if self.mode == Mode::CUTOVER {
+                    let (conclusion, judgment) = steps.judge_cutover(sql).await?;
                     cutover = Some(conclusion);
-                    evidence = seen;
+                    judgment
                 } else {
-                    evidence = steps.judge(sql).await?;
-                }
+                    steps.judge(sql).await?
+                };
                 let session = steps.session().clone();
-                session.add_to_audit(&mut audit, &evidence).await;
+                session.add_to_audit(&mut audit, &judgment).await;
+                evidence = judgment.evidence;
             }
             let mut seen = Seen::new(evidence);
             seen.cutover = cutover;
