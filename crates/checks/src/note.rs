@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use concord_canon::{Form, Narrowing, Role, RuleNote};
+use concord_connectors::writes::WriteBarrier;
 
 use crate::options::OptionName;
 use crate::text::{counted, grouped, quoted_list};
@@ -140,6 +141,7 @@ pub enum Note {
     /// A harmless object, such as an index.
     OnlyTargetHas(String),
     NotEnforced,
+    WriteBarrier(WriteBarrier),
     SqlNotCompared,
     /// The target has no such table where it was looked for, but has this one.
     InAnotherSchema(String),
@@ -328,6 +330,9 @@ impl fmt::Display for Note {
             Self::LinkUnknown(reason) => format!("recheck went by time, and not by a replica's position: {reason}"),
             Self::OnlyTargetHas(subject) => format!("only the target has the {subject}"),
             Self::NotEnforced => "the target's engine records keys, but does not enforce them".into(),
+            Self::WriteBarrier(WriteBarrier { fault, remedy, .. }) => {
+                format!("the target {fault} until you {remedy}")
+            }
             Self::SqlNotCompared => "across engines, an expression is only required to exist".into(),
             Self::InAnotherSchema(table) => format!("the target has it in another schema, as {table}"),
             Self::ComparedRowByRow => {

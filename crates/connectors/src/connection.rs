@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::replication::{Feed, Link, RunningServer, Upstream};
 use crate::structure::{self, SchemaObjects, Structure};
+use crate::writes::WriteBarrier;
 use crate::{Column, Constraints, Subscription, TableEntry, TableInfo};
 
 /// Columns go by position. Each is text in the standard spelling of `concord_canon::Cell`, or any
@@ -169,6 +170,11 @@ pub trait Connection: Send {
     /// What these schemas have that belongs to no table. It may also list that of other schemas.
     async fn schema_objects(&mut self, _schemas: &[String]) -> Result<SchemaObjects> {
         Ok(SchemaObjects::default())
+    }
+
+    /// The settings that would make an application's writes to this table fail or go unchecked.
+    async fn write_barriers(&mut self, _table: &TableEntry) -> Result<Vec<WriteBarrier>> {
+        Ok(Vec::new())
     }
 
     /// Which server this is. `None` if its engine does not say.

@@ -28,6 +28,7 @@ pub mod structure;
 mod synonyms;
 mod tls;
 mod trino;
+pub mod writes;
 
 use std::sync::Arc;
 

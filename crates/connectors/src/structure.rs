@@ -21,6 +21,13 @@ pub struct Structure {
     pub unlogged: Option<String>,
     /// Its storage engine, if that cannot roll back, as MySQL's `MyISAM` cannot.
     pub engine_without_transactions: Option<String>,
+    /// The identity columns that refuse a value that an insert gives them.
+    pub strict_identities: Vec<String>,
+    /// The engine has no identity that takes such a value.
+    pub has_only_strict_identities: bool,
+    /// A publication that makes PostgreSQL refuse updates or deletes, since the table or one of its
+    /// partitions has no replica identity.
+    pub published_without_identity: Option<String>,
     /// By the column's name. Only PostgreSQL's, MySQL's and MariaDB's are read.
     pub columns: HashMap<String, ColumnTraits>,
 }

@@ -80,6 +80,21 @@ impl Conclusion {
             obstacles.push(format!("the login may not see all the data of {}", listed(&warned)));
             status = Status::Error;
         }
+        // A replica is meant to be read-only until the switch. Any other target is not.
+        let is_replica = rows.iter().any(|row| {
+            row.is("replication")
+                && row.status() != Status::Skipped
+                && row.text("duration_ms").is_some()
+        });
+        let mut barriers = each_once(&judgment.evidence, |check| &check.write_barriers);
+        let steps = each_once(&judgment.evidence, |check| &check.promotion_steps).join(" and ");
+        if !is_replica && !steps.is_empty() {
+            barriers.push(format!("the target is read-only until you {steps}"));
+        }
+        if !barriers.is_empty() {
+            obstacles.extend(barriers);
+            status = status.max(Status::Fail);
+        }
         let compared =
             rows.iter().filter(|row| row.is("content") && row.status() == Status::Pass).count();
         if obstacles.is_empty() && (compared == 0 || status != Status::Pass) {
@@ -100,9 +115,10 @@ impl Conclusion {
         let left_out: BTreeSet<_> = left_out.map(VerdictRow::table).collect();
         let unlinked = &unlinked - &left_out;
         let tables = counted(compared as u64, "table");
+        let proviso = if steps.is_empty() { steps } else { format!(", once you {steps}") };
         let mut summary = match &position {
             Some(position) => format!(
-                "Safe to switch as of the source's position {position}: the rows and structure of {tables} match, and replication is running"
+                "Safe to switch as of the source's position {position}{proviso}: the rows and structure of {tables} match, and replication is running"
             ),
             None => format!(
                 "Safe to switch as of {}, if nothing has written to the source since: the rows and structure of {tables} match, and no replication was found",
@@ -204,6 +220,12 @@ impl InAnotherSchema {
             "the target has {tables} in another schema, \"{schema}\", so name a schema after each URL, as in: URL SCHEMA URL {schema}"
         )
     }
+}
+
+/// The items that the checks have in one of their lists, in order and without repeats.
+fn each_once(checks: &[Evidence], list: fn(&Evidence) -> &Vec<String>) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    checks.iter().flat_map(list).filter(|item| seen.insert(*item)).cloned().collect()
 }
 
 /// As flags.

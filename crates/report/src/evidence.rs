@@ -48,6 +48,10 @@ pub struct Evidence {
     pub has_warnings: bool,
     /// How much of the source's log the target had applied.
     pub position: Option<Position>,
+    /// The settings that would spoil writes to the target, each as a clause with its remedy.
+    pub write_barriers: Vec<String>,
+    /// What has to be done, in this order, before a target that is a replica takes writes.
+    pub promotion_steps: Vec<String>,
 }
 
 impl Evidence {

@@ -5,6 +5,7 @@ mod pgloader;
 mod record;
 mod replicas;
 mod structure;
+mod writes;
 
 use crate::support::{Concord, run_concord};
 

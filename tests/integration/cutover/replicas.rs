@@ -265,8 +265,9 @@ async fn a_standby() {
     let concord = concord_over(&source.url, &url).await;
     under_load(&source, async {
         passes(&concord, 3).await;
-        let (status, _, report) = cutover(&[&source.url, &url, "--recheck=100s"]).await;
+        let (status, line, report) = cutover(&[&source.url, &url, "--recheck=100s"]).await;
         assert_eq!(status, 0, "{report}");
+        assert_contains(&line, &["Safe to switch as of", ", once you promote the standby: "]);
     })
     .await;
     let (standby, connection) = tokio_postgres::connect(&url, tokio_postgres::NoTls).await.unwrap();
@@ -307,6 +308,8 @@ async fn a_replica_of(engine: &str, runs: usize, filter: [&str; 2]) {
     })
     .await;
 
+    a_read_only_replica_is_told_to_take_writes(&source, &replica).await;
+
     let [set_filter, clear_filter] =
         filter.map(|sql| sql.replace("{table}", &format!("{name}.tally")));
     replica.execute("STOP REPLICA SQL_THREAD").await;
@@ -316,6 +319,30 @@ async fn a_replica_of(engine: &str, runs: usize, filter: [&str; 2]) {
     replica.execute(&format!("STOP REPLICA SQL_THREAD; {clear_filter}; START REPLICA")).await;
     assert_contains(&stopped, &["fail|", "the replica has its SQL thread stopped"]);
     assert_contains(&filtered, &["fail|", "replicate_ignore_table"]);
+}
+
+/// The same server is in the way as the target of a source that it does not follow.
+async fn a_read_only_replica_is_told_to_take_writes(source: &Database, replica: &Database) {
+    let table = "CREATE TABLE t (id int PRIMARY KEY)";
+    let stranger = Database::with(Kind::Postgres, table).await;
+    tokio::join!(source.execute(table), replica.execute(table));
+    let is_copied = format!("SELECT 1 FROM {}.t", source.name);
+    eventually("the replica has t", async || replica.try_query(&is_copied).await.is_ok()).await;
+    let mut copy = Url::parse(&replica.url).unwrap();
+    copy.set_path(&source.name);
+
+    replica.execute("SET GLOBAL read_only = ON").await;
+    let followed = cutover(&[&source.url, copy.as_str(), "--tables=t", "--recheck=100s"]).await;
+    replica.execute("SET GLOBAL foreign_key_checks = OFF").await;
+    let unrelated = cutover(&[&stranger.url, &replica.url]).await;
+    replica.execute("SET GLOBAL read_only = OFF, GLOBAL foreign_key_checks = ON").await;
+
+    assert_eq!((followed.0, unrelated.0), (0, 1), "{followed:?} {unrelated:?}");
+    assert_contains(&followed.1, &[", once you turn off read_only for the server: "]);
+    assert_contains(
+        &unrelated.1,
+        &["is read-only until you turn off read_only", "until you turn on foreign_key_checks"],
+    );
 }
 
 #[tokio::test]

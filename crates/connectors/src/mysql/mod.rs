@@ -10,6 +10,7 @@ mod option_files;
 mod options;
 mod replication;
 mod structure;
+mod writes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +30,7 @@ use self::options::Options;
 use crate::connection::APPLICATION_NAME;
 use crate::replication::{Feed, Link, RunningServer, Upstream};
 use crate::structure::{SchemaObjects, Structure};
+use crate::writes::WriteBarrier;
 use crate::{
     BatchBuilder, Batches, Column, Connection, Connector, Constraints, Driver, Endpoint, Settings,
     Snapshot, TableEntry, TableInfo,
@@ -180,6 +182,11 @@ impl Connection for Session {
     async fn structure(&mut self, table: &TableEntry) -> Result<Structure> {
         let is_mariadb = self.is_mariadb;
         structure::read(self, is_mariadb, table).await
+    }
+
+    async fn write_barriers(&mut self, table: &TableEntry) -> Result<Vec<WriteBarrier>> {
+        let is_mariadb = self.is_mariadb;
+        writes::barriers(self, is_mariadb, table).await
     }
 
     async fn schema_objects(&mut self, schemas: &[String]) -> Result<SchemaObjects> {

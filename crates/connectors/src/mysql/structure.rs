@@ -22,7 +22,7 @@ const INDEX_WORDS: [&str; 6] = ["PRIMARY", "UNIQUE", "KEY", "FULLTEXT", "SPATIAL
 const WITHOUT_TRANSACTIONS: [&str; 7] =
     ["MyISAM", "MRG_MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE", "BLACKHOLE"];
 
-fn literal(name: &str) -> String {
+pub fn literal(name: &str) -> String {
     let text = ColumnType::new(Kind::TEXT, "text");
     MySql.literal(&Value::Text(name.into()), &text).unwrap_or_default()
 }

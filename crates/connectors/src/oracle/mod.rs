@@ -10,6 +10,7 @@ mod options;
 mod structure;
 mod thin;
 mod trust;
+mod writes;
 
 use std::sync::{Arc, mpsc};
 
@@ -25,6 +26,7 @@ use self::client::{Client, Interrupt, Rows};
 use self::options::{Choice, Options};
 use crate::batch::{records, unless_refused};
 use crate::structure::{SchemaObjects, Structure};
+use crate::writes::WriteBarrier;
 use crate::{
     Batches, Column, Connection, Connector, Constraints, Driver, Settings, Snapshot, TableEntry,
     TableInfo,
@@ -218,6 +220,10 @@ impl Connection for Session {
 
     async fn structure(&mut self, table: &TableEntry) -> Result<Structure> {
         structure::read(self, table).await
+    }
+
+    async fn write_barriers(&mut self, table: &TableEntry) -> Result<Vec<WriteBarrier>> {
+        writes::barriers(self, table).await
     }
 
     async fn schema_objects(&mut self, schemas: &[String]) -> Result<SchemaObjects> {

@@ -155,6 +155,12 @@ async fn add_columns(
             structure.add_default(&column, &default);
         }
     }
+    let sql = format!(
+        "SELECT column_name FROM all_tab_identity_cols \
+         WHERE owner = {owner} AND table_name = {table} AND generation_type = 'ALWAYS'"
+    );
+    let strict = records::<1>(session.query(&sql)).await?;
+    structure.strict_identities = strict.into_iter().flatten().collect();
     Ok(())
 }
 

@@ -18,6 +18,7 @@ mod snapshot;
 mod socket;
 mod structure;
 mod type_lookups;
+mod writes;
 
 use std::error::Error as _;
 use std::sync::Arc;
@@ -45,6 +46,7 @@ use self::type_lookups::TypeLookups;
 use crate::batch::records;
 use crate::replication::{Feed, Link, RunningServer, Upstream};
 use crate::structure::{SchemaObjects, Structure};
+use crate::writes::WriteBarrier;
 use crate::{
     BatchBuilder, Batches, ChangeMark, Column, Connection, Connector, Constraints, Driver,
     Endpoint, Settings, Snapshot, Subscription, TableEntry, TableInfo,
@@ -257,6 +259,10 @@ impl Connection for Session {
 
     async fn structure(&mut self, table: &TableEntry) -> Result<Structure> {
         structure::read(self, table).await
+    }
+
+    async fn write_barriers(&mut self, table: &TableEntry) -> Result<Vec<WriteBarrier>> {
+        writes::barriers(self, table).await
     }
 
     async fn schema_objects(&mut self, _schemas: &[String]) -> Result<SchemaObjects> {

@@ -53,6 +53,7 @@ pub async fn read(session: &mut dyn Connection, table: &TableEntry) -> Result<St
         add_partitions(session, &oid, &mut structure).await?;
         structure.partitioning = partitioning(session, &oid).await?;
         structure.unlogged = unlogged(session, &oid).await?;
+        structure.published_without_identity = published_without_identity(session, &oid).await?;
     }
     Ok(structure)
 }
@@ -84,6 +85,27 @@ async fn unlogged(session: &mut dyn Connection, oid: &str) -> Result<Option<Stri
            AND oid IN (SELECT {oid} UNION SELECT relid FROM pg_partition_tree({oid})) ORDER BY 1 LIMIT 1"
     );
     Ok(records::<1>(session.query(&sql)).await?.pop().map(|[name]| name))
+}
+
+/// The list of published tables is costly, so it is read only for a table that has no identity.
+async fn published_without_identity(
+    session: &mut dyn Connection,
+    oid: &str,
+) -> Result<Option<String>> {
+    let sql = format!(
+        "SELECT (SELECT min(p.pubname::text) FROM pg_publication p
+             JOIN pg_publication_tables t ON t.pubname = p.pubname
+             JOIN pg_namespace n ON n.nspname = t.schemaname
+             JOIN pg_class k ON k.relnamespace = n.oid AND k.relname = t.tablename
+             WHERE (p.pubupdate OR p.pubdelete)
+               AND k.oid IN (SELECT c.oid UNION SELECT relid FROM pg_partition_ancestors(c.oid)))
+         FROM pg_class c WHERE c.relkind = 'r' AND c.relreplident <> 'f'
+           AND c.oid IN (SELECT {oid} UNION SELECT relid FROM pg_partition_tree({oid}))
+           AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisvalid AND indimmediate
+             AND CASE c.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)"
+    );
+    let publications = records::<1>(session.query(&sql)).await?;
+    Ok(publications.into_iter().flatten().find(|name| !name.is_empty()))
 }
 
 /// Adds the indexes and constraints that a partition has beyond those of its table.
@@ -232,12 +254,17 @@ async fn add_columns(
     let numbered = records::<7>(session.query(&sql)).await?;
     let sql = format!(
         "SELECT a.attname::text, (a.attnotnull OR t.typnotnull)::text, a.attgenerated::text,
-           COALESCE(pg_get_expr(f.adbin, f.adrelid), t.typdefault), t.typname::text
+           COALESCE(pg_get_expr(f.adbin, f.adrelid), t.typdefault), t.typname::text, a.attidentity::text
          FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
          LEFT JOIN pg_attrdef f ON f.adrelid = a.attrelid AND f.adnum = a.attnum
          WHERE a.attrelid = {oid} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"
     );
-    for [column, required, generated, expression, ty] in records(session.query(&sql)).await? {
+    for [column, required, generated, expression, ty, identity] in
+        records(session.query(&sql)).await?
+    {
+        if identity == "a" {
+            structure.strict_identities.push(column.clone());
+        }
         if required == "true" {
             structure.add(&column, Definition::NotNull);
         }

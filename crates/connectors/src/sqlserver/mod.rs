@@ -27,6 +27,7 @@ use self::login::{Client, log_in};
 use self::options::Options;
 use crate::batch::records;
 use crate::structure::{SchemaObjects, Structure};
+use crate::writes::WriteBarrier;
 use crate::{
     BatchBuilder, Batches, Column, Connection, Connector, Constraints, Driver, Settings, Snapshot,
     TableEntry, TableInfo,
@@ -192,6 +193,14 @@ impl Connection for Session {
 
     async fn structure(&mut self, table: &TableEntry) -> Result<Structure> {
         structure::read(self, table).await
+    }
+
+    async fn write_barriers(&mut self, _table: &TableEntry) -> Result<Vec<WriteBarrier>> {
+        // A readable secondary says so too.
+        let sql = "SELECT CONVERT(varchar(20), DATABASEPROPERTYEX(DB_NAME(), 'Updateability'))";
+        let is_read_only = records::<1>(self.query(sql)).await? == [["READ_ONLY"]];
+        let remedy = "set the database READ_WRITE, or fail over to it";
+        Ok(Vec::from_iter(is_read_only.then(|| WriteBarrier::read_only(remedy))))
     }
 
     async fn schema_objects(&mut self, schemas: &[String]) -> Result<SchemaObjects> {

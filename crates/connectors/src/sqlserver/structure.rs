@@ -23,7 +23,7 @@ const IS_NEXT_VALUE: &str = "d.definition IN (N'(NEXT VALUE FOR ' + QUOTENAME(q.
 pub async fn read(session: &mut dyn Connection, table: &TableEntry) -> Result<Structure> {
     let name = session.dialect().table_name(&table.schema, &table.name);
     let id = format!("OBJECT_ID({})", text_literal(&name));
-    let mut structure = Structure::new("mssql");
+    let mut structure = Structure { has_only_strict_identities: true, ..Structure::new("mssql") };
     if table.is_view {
         let sql = format!("SELECT OBJECT_DEFINITION({id})");
         let [create] = records(session.query(&sql)).await?.pop().unwrap_or_default();
@@ -166,6 +166,7 @@ async fn add_columns(
             let after_last = last.parse::<i128>().ok().map(|last| last + increment);
             let counter = Counter::new(after_last.or(seed.parse().ok()), increment);
             structure.add(&column, Definition::Sequence(counter));
+            structure.strict_identities.push(column);
         } else if !sequence[0].is_empty() {
             structure.add(&column, Definition::Sequence(counter(&sequence)));
         } else if default.is_empty() && default_id != "0" {

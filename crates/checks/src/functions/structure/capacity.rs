@@ -1,10 +1,10 @@
-//! Whether the target can store every row that the source can: by its columns' types, its partitions
-//! and its durability. The rows that it holds today do not show that.
+//! Whether the target can store every row that the source can: by its columns' types, its
+//! identities, its partitions and its durability. The rows that it holds today do not show that.
 
 use std::mem::discriminant;
 
 use concord_canon::{ColumnType, Kind, Narrowing, PerSide, Role, SOURCE, TARGET, match_types};
-use concord_connectors::structure::{ColumnTraits, Repertoire};
+use concord_connectors::structure::{ColumnTraits, Definition, Object, Repertoire};
 use concord_error::Result;
 use concord_report::MASK;
 
@@ -17,12 +17,14 @@ use crate::options::EQUIVALENT_TYPES;
 /// One way in which the target falls short of the source.
 pub type Shortfall = (ObjectAccount, ObjectDetails);
 
-/// Lists only what fails.
+/// Lists only what fails, or calls for a note.
 pub fn shortfalls(bound: &Bound, tables: &PerSide<Described>) -> Result<Vec<Shortfall>> {
     if tables.iter().any(|table| table.info.entry.is_view) {
         return Ok(Vec::new());
     }
     let mut found = narrow_columns(bound, tables)?;
+    found.extend(strict_identities(tables));
+    found.extend(lost_replica_identity(tables));
     found.extend(lost_partitions(tables));
     found.extend(lost_durability(tables));
     found.extend(lost_transactions(tables));
@@ -113,6 +115,55 @@ fn is_narrower(source: &ColumnType, target: &ColumnType, is_one_engine: bool) ->
         Some(Narrowing::Bits(64)) => false,
         Some(_) => is_limited && discriminant(&source.kind) == discriminant(&target.kind),
     }
+}
+
+/// The target's identities that refuse a value that the source's column takes. One passes only where
+/// its engine has no other counterpart to the numbering of the source's column.
+fn strict_identities([source, target]: &PerSide<Described>) -> Vec<Shortfall> {
+    let has_no_choice = target.structure.has_only_strict_identities
+        && source.structure.language != target.structure.language;
+    let mut found = Vec::new();
+    for column in &target.structure.strict_identities {
+        let name = target.shared_name(column);
+        if target.unpaired.contains(&name) || source.structure.strict_identities.contains(&name) {
+            continue;
+        }
+        let numbers_it = |object: &Object| {
+            object.name == name && matches!(object.definition, Definition::Sequence(_))
+        };
+        let (subject, fate) = if has_no_choice && source.structure.objects.iter().any(numbers_it) {
+            (format!("rule that no insert may give {name} a value"), Fate::Added)
+        } else {
+            let how = "is always generated, so it refuses an insert that gives it a value";
+            (format!("column {name}"), Fate::Differs(how.into()))
+        };
+        let details = ObjectDetails {
+            object: "identity",
+            name,
+            source_value: Some("takes given values".into()),
+            target_value: Some("always generated".into()),
+        };
+        found.push((ObjectAccount { subject, fate }, details));
+    }
+    found
+}
+
+/// A publication for the way back is often made on the target just before a switch.
+fn lost_replica_identity([source, target]: &PerSide<Described>) -> Option<Shortfall> {
+    let publication = target.structure.published_without_identity.as_ref()?;
+    source.structure.published_without_identity.is_none().then(|| {
+        let name = &target.info.entry.name;
+        let fate = Fate::Differs(format!(
+            "is in publication \"{publication}\" without a replica identity, so it refuses updates or deletes"
+        ));
+        let details = ObjectDetails {
+            object: "replica_identity",
+            name: name.clone(),
+            source_value: None,
+            target_value: Some("none".into()),
+        };
+        (ObjectAccount { subject: format!("table {name}"), fate }, details)
+    })
 }
 
 /// Bounds can be compared only where both tables are partitioned by the same key.

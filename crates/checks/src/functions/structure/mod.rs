@@ -203,7 +203,8 @@ async fn compare(
         {
             let may_show =
                 source.may_show_values(&original.name) && target.may_show_values(&copy.name);
-            let by_rows = sequence::against_rows(target, &copy.name, counter, may_show).await;
+            let by_rows =
+                sequence::against_rows(target, &copy.name, [wanted, counter], may_show).await;
             let by_rows = by_rows.map_err(|error| bound.sides[TARGET].in_error(error))?;
             let both = [by_rows, sequence::against_source([wanted, counter], may_show)];
             // A fault that is certain says more than a doubt.
@@ -216,18 +217,20 @@ async fn compare(
             Role::BOTH.map(|role| Some(tables[role].value(objects[role]?)));
         let name = if object.name.is_empty() { table.value(object) } else { object.name.clone() };
         let details = ObjectDetails { object: kind_of(object), name, source_value, target_value };
-        let subject = table.subject(object);
-        let note = match fate {
-            Fate::Added => Some(Note::OnlyTargetHas(subject.clone())),
-            Fate::Declared => Some(Note::NotEnforced),
-            Fate::Exists => Some(Note::SqlNotCompared),
-            _ => None,
-        };
-        let entry = Entry::new(Account::Object(ObjectAccount { subject, fate }), Some(details));
-        entries.push(Entry { notes: note.into_iter().collect(), ..entry });
+        entries.push(entry(ObjectAccount { subject: table.subject(object), fate }, details));
     }
     for (account, details) in capacity::shortfalls(bound, tables)? {
-        entries.push(Entry::new(Account::Object(account), Some(details)));
+        entries.push(entry(account, details));
     }
     Ok(entries)
+}
+
+fn entry(account: ObjectAccount, details: ObjectDetails) -> Entry<Option<ObjectDetails>> {
+    let note = match account.fate {
+        Fate::Added => Some(Note::OnlyTargetHas(account.subject.clone())),
+        Fate::Declared => Some(Note::NotEnforced),
+        Fate::Exists => Some(Note::SqlNotCompared),
+        _ => None,
+    };
+    Entry { notes: Vec::from_iter(note), ..Entry::new(Account::Object(account), Some(details)) }
 }

@@ -48,7 +48,7 @@ pub fn against_source([original, copy]: PerSide<&Counter>, may_show: bool) -> Fa
 pub async fn against_rows(
     target: &Described,
     column: &str,
-    counter: &Counter,
+    [original, counter]: PerSide<&Counter>,
     may_show: bool,
 ) -> Result<Fate> {
     let (Some(next), Some(column), false) =
@@ -75,7 +75,20 @@ pub async fn against_rows(
     let answer: Vec<_> = answer.iter().map(Option::as_deref).collect();
     match answer[..] {
         [Some("1"), _, Some(last)] => {
-            Ok(Fate::Behind(format!("would give {next} next, but its rows go up to {last}")))
+            // To set it just beyond its rows would not do where the source's has gone further.
+            let after_rows =
+                last.parse::<i128>().ok().map(|at| at.saturating_add(counter.increment));
+            let further = match original.next.zip(after_rows) {
+                Some((wanted, after_rows))
+                    if wanted.cmp(&after_rows) == counter.increment.cmp(&0) =>
+                {
+                    format!(", and the source's would give {wanted}")
+                }
+                _ => String::new(),
+            };
+            Ok(Fate::Behind(format!(
+                "would give {next} next, but its rows go up to {last}{further}"
+            )))
         }
         [Some("1"), ..] => Ok(Fate::Behind("is behind its rows".into())),
         [Some("0"), Some("1"), ..] => Ok(Fate::MayBeBehind),
