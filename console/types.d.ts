@@ -177,6 +177,8 @@ interface Route {
 
 interface TableColumn<Item> {
   title: View;
+  /** What stands before each cell on a phone, if not the title. */
+  label?: string;
   cell: (item: Item) => View;
   class?: string;
 }

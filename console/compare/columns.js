@@ -78,7 +78,7 @@ export function ColumnsCard({ source, target, options, onChange, shape, hasKey }
     { title: "Type", class: "type", cell: (row) => row.target_type },
     { title: "Compared as", cell: standing },
   ];
-  return html`<${Card} title="Columns" class="columns"
+  return html`<${Card} title="Columns" class="columns stacked labelled"
     hint="Columns are paired by name unless you map them. A masked one is compared, and shown and saved as ***.">
     <div class="stack" aria-busy=${mapped.isLoading || undefined}>
       <${Problem} error=${mapped.error} />

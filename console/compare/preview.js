@@ -61,8 +61,7 @@ function Sample({ side, name, all }) {
   const rows = records.map((row) => members(row.row_values ?? "{}"));
   /** @type {TableColumn<(typeof rows)[number]>[]} */
   const columns = (rows[0] ?? []).map(([title], at) => ({
-    title,
-    class: "name",
+    title: html`<span class="name">${title}</span>`,
     cell: (row) => html`<${Value} text=${row[at][1]} name=${title} />`,
   }));
   const { window_from: from, window_to: to } = records[0] ?? {};

@@ -36,14 +36,15 @@ export function Trends({ monitor, since, until, isBrief }) {
     every: (last) => ((last?.runs ?? 0) > MANY_RUNS ? SLOW_REFRESH_MS : REFRESH_MS),
   });
   const title = isBrief ? html`<a href="${HOME}/history${withMonitor(monitor)}">${monitor}</a>` : monitor;
-  const hint = extent.value && `Differences in ${counted(extent.value.runs, "run")}`;
+  const runs = extent.value?.runs ?? 0;
+  const hint = runs > 0 && `Differences in ${counted(runs, "run")}`;
   const chart = (/** @type {Extent} */ value) =>
     value.runs > 0
       ? html`<${MonitorChart} monitor=${monitor} extent=${value} />`
       : html`<${Empty} title=${since || until ? "No run has ended in this time" : "No run has ended yet"} />`;
   return html`
-    <${Card} title=${title} hint=${hint} actions=${html`<${Legend} />`}><${Loaded} load=${extent}>${chart}<//><//>
-    ${!isBrief && extent.value && extent.value.runs > 0 && html`<${TableTrends} extent=${extent.value} />`}
+    <${Card} title=${title} hint=${hint} actions=${runs > 0 && html`<${Legend} />`}><${Loaded} load=${extent}>${chart}<//><//>
+    ${!isBrief && runs > 0 && html`<${TableTrends} extent=${extent.value} />`}
   `;
 }
 

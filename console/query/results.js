@@ -35,7 +35,7 @@ function Result({ result, number, standsAlone }) {
     `;
   /** @type {TableColumn<(string | null)[]>[]} */
   const shown = columns.map((name, at) => ({
-    title: name,
+    title: html`<span class="name">${name}</span>`,
     class: numeric[at] ? "number" : undefined,
     cell: (row) => html`<${Value} text=${row[at]} name=${name} />`,
   }));

@@ -43,6 +43,7 @@ export function BucketMap({ map: { range_column: column, spans }, showRows }) {
     ${KINDS.map((kind) => entry(kind, `Mostly ${kind}`, symbolFor(kind)))}
     ${spans.some((span) => span.source_rows + span.target_rows === 0) && entry("vacant", "No rows")}
   </ul>`;
+  if (spans.every((span) => span.source_rows + span.target_rows + drift(span) === 0)) return null;
   return html`<${Card} title="Where the differences are" hint=${spread(spans, column)} actions=${legend}>
     <div class="buckets" role="group" aria-label="Buckets" onKeyDown=${move}>${lines}</div>
     <p class="readout" role="status">

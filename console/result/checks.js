@@ -57,19 +57,34 @@ export function Schema({ rows }) {
   const columns = [
     { title: "Source", class: "subject", cell: side("source") },
     { title: "Target", class: "subject", cell: side("target") },
-    { title: "Compared as", cell: (row) => [text(row, "compared_as") || "–", note(row)] },
+    { title: "Compared as", class: "subject", cell: (row) => [text(row, "compared_as") || "–", note(row)] },
     {
       title: "Types",
       class: "fit",
-      cell: (row) => html`<${Badge} state=${row.status} label=${CATEGORIES[text(row, "category")]} />`,
+      cell: (row) =>
+        html`<${Badge} state=${isLeftOut(row) ? "skipped" : row.status} label=${CATEGORIES[text(row, "category")]} />`,
     },
   ];
   const faults = rows.filter((row) => row.status !== "pass").length;
-  const hint = faults
-    ? `${count(faults)} of ${counted(rows.length, "column")} ${faults === 1 ? "does" : "do"} not match.`
-    : "Every column matches.";
+  const leftOut = rows.filter(isLeftOut).length;
+  const hint = [
+    faults > 0 && `${count(faults)} of ${counted(rows.length, "column")} ${faults === 1 ? "does" : "do"} not match. `,
+    leftOut > 0 && `${counted(leftOut, "column")} ${leftOut === 1 ? "is" : "are"} on one side only, and not compared.`,
+    faults + leftOut === 0 && "Every column has a partner of a matching type.",
+  ];
   const page = (/** @type {Row[]} */ some) => html`<${Table} label="Schema" columns=${columns} rows=${some} />`;
-  return rows.length > 0 && html`<${Card} title="Schema" hint=${hint}><${Paged} items=${rows}>${page}<//><//>`;
+  return (
+    rows.length > 0 &&
+    html`<${Card} title="Schema" class="stacked labelled" hint=${hint}><${Paged} items=${rows}>${page}<//><//>`
+  );
+}
+
+/**
+ * Whether a column has no partner, and passes all the same.
+ * @param {Row} row
+ */
+function isLeftOut(row) {
+  return row.status === "pass" && text(row, "category").startsWith("missing_");
 }
 
 /**
@@ -85,7 +100,7 @@ export function Checks({ title, hint, rows }) {
   const columns = columnsFor(rows);
   const rank = (/** @type {Row} */ row) => WORST_FIRST.indexOf(text(row, "status"));
   const page = (/** @type {Row[]} */ some) => html`<${Table} label=${title} columns=${columns} rows=${some} />`;
-  return html`<${Card} title=${title} hint=${hint} actions=${tally}>
+  return html`<${Card} title=${title} class="check-rows stacked labelled" hint=${hint} actions=${tally}>
     <${Paged} items=${rows.toSorted((a, b) => rank(a) - rank(b))} size=${PAGE_CHECKS}>${page}<//>
   <//>`;
 }
@@ -109,16 +124,17 @@ function columnsFor(rows) {
   const side = (name, title) =>
     (has("source_value") || has("target_value")) && {
       title,
-      class: has("object") ? "definition" : "number",
+      class: has("object") ? undefined : "number",
       cell: (row) => (name in row || "statistic" in row || "operator" in row) && value(row, name),
     };
   const grouped = new Set(rows.filter((row) => "group_key" in row).map((row) => row.check_name));
   const hasManyTables = varies("source_table") || varies("target_table");
   const hasLimit = (/** @type {Row} */ row) => "operator" in row || measured(row).isGiven;
+  const needsSummary = (/** @type {Row} */ row) => !row.statistic || row.status === "error";
   const calls = rows.flatMap(callsOf);
   const shared = scopeLines(calls, true);
   const summary = (/** @type {Row} */ row) => html`
-    ${row.summary}${varies("notes") && note(row)}
+    ${needsSummary(row) && row.summary}${varies("notes") && note(row)}
     <${Scope} lines=${scopeLines(callsOf(row)).filter((line) => !shared.includes(line))} />
   `;
   return [
@@ -145,7 +161,7 @@ function columnsFor(rows) {
     figure("rows_failed", "Rows failed"),
     plain("sample_keys", "Sample keys"),
     (hasManyTables || has("missing")) && figure("differences", "Differences"),
-    rows.some((row) => !row.statistic || row.status === "error") && { title: "Summary", class: "prose", cell: summary },
+    rows.some(needsSummary) && { title: "Summary", class: "prose", cell: summary },
   ];
 }
 

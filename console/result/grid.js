@@ -54,7 +54,7 @@ export function DifferingRows({ run, filter, onFilter, download, signOff }) {
     hint=${hasValues ? legend : "This run kept keys, and no values."}>
     ${run.truncated && html`<${CutNotice} run=${run} filter=${filter} listed=${found.length} />`}
     <${Filters} run=${run} filter=${filter} onFilter=${onFilter} />
-    <div class="grid">${list}</div>
+    <div class="grid stacked labelled">${list}</div>
     ${ticked.size > 0 && tickBar}
   <//>`;
 }
@@ -94,7 +94,7 @@ function Filters({ run, filter, onFilter }) {
     ${menu("kind", "kind", sentence)}
     ${menu("column", "column_name", (name) => columnHeading(run, name))}
     ${menu("cause", "cause", sentence)}
-    ${range && html`<${Button} title="Show every key" onClick=${() => onFilter({ bucket: "" })}>${range} ✕<//>`}
+    ${range && html`<${Button} class="wraps" title="Show every key" onClick=${() => onFilter({ bucket: "" })}>${range} ✕<//>`}
   </div>`;
 }
 
@@ -145,6 +145,7 @@ function Grid({ run, rows, ticks }) {
     rows.some((row) => row.table) && { title: "Table", class: "name", cell: (row) => row.table },
     ...[...names].map((name) => ({
       title: html`<span class="name">${columnHeading(run, name)}</span>`,
+      label: columnHeading(run, name),
       cell: (/** @type {DifferingRow} */ row) => cell(row, name),
     })),
   ];

@@ -31,6 +31,7 @@ export function Verdict({ run, lead, actions }) {
       <div>
         <h1>${verdictTitle(run)} <span class="name">${subjectOf(run)}</span></h1>
         <p class="headline">${headline(run, lead)}</p>
+        ${lead?.check_name === "keys" && html`<p>Only the keys were compared, so a changed row is not found.</p>`}
         ${threshold?.isGiven && html`<p>The difference is ${threshold.difference}, and passes when ${threshold.limit}.</p>`}
         <${Scope} lines=${shared}>${isUneven && html`<span>Some tables have further options, listed below.</span>`}<//>
         <ul class="facts">${facts.filter(Boolean).map((fact) => html`<li>${fact}</li>`)}</ul>
@@ -48,11 +49,12 @@ export function Verdict({ run, lead, actions }) {
  * The word of a run's state, and what that means here.
  * @param {Run} run
  */
-export function verdictTitle({ status, differences, identical, cutover }) {
+export function verdictTitle({ status, differences, identical, cutover, source_rows, target_rows }) {
   const isWithin = (differences ?? 0) > 0;
+  const isEmpty = source_rows === 0 && target_rows === 0;
   /** @type {Partial<Record<Status, string | false>>} */
   const meanings = {
-    pass: isWithin ? "within the threshold" : identical && "the tables match",
+    pass: isWithin ? "within the threshold" : isEmpty ? "no rows to compare" : identical && "the tables match",
     fail: isWithin && "differences found",
     error: "could not tell",
     skipped: "nothing was compared",
@@ -102,11 +104,12 @@ function Account({ run, lead }) {
   // These do not say on which side their rows are, so that the equal ones cannot be worked out.
   const isExact = sum("accepted") + sum("in_flight") + sum("unsettled") === 0;
   const countsEachRowOnce = sum("source_rows") === run.source_rows;
-  if (hasAccount && isExact && countsEachRowOnce && lead?.check_name !== "keys") {
+  const readsValues = lead?.check_name !== "keys";
+  if (hasAccount && isExact && countsEachRowOnce && readsValues) {
     figures.push(["Equal", count(sum("source_rows") - sum("missing") - sum("changed") - sum("tolerated"))]);
   }
-  for (const kind of hasAccount ? ["missing", "extra", "changed"] : [])
-    figures.push([sentence(kind), count(sum(kind)), kind]);
+  const kinds = readsValues || sum("changed") > 0 ? ["missing", "extra", "changed"] : ["missing", "extra"];
+  for (const kind of hasAccount ? kinds : []) figures.push([sentence(kind), count(sum(kind)), kind]);
   for (const name of SET_ASIDE.filter(sum)) figures.push([sentence(name), count(sum(name))]);
   // Rows that were set aside leave their buckets clean.
   if (lead?.severity && (lead.severity !== "identical" || run.identical)) {
@@ -123,7 +126,7 @@ function Servers({ results }) {
   const sides = ["source", "target"].flatMap((side) => {
     const places = [...new Set(results.flatMap((row) => text(row, `${side}_location`) || []))];
     return places.length > 0
-      ? html`<span>${sentence(side)} ${places.map((place) => html`<code>${place}</code>`)}</span>`
+      ? html`<span>${sentence(side)}${places.map((place) => [" ", html`<code>${place}</code>`])}</span>`
       : [];
   });
   return sides.length > 0 && html`<p class="servers muted">${sides}</p>`;

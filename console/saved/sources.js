@@ -99,14 +99,20 @@ function Views({ desk: { objects, isAdmin, open } }) {
 }
 
 /**
- * Names the pairs that have a view as a side or as their accept list.
+ * Names the pairs that have a view as a side or as their accept list, and the monitors whose SQL has its name.
  * @param {SavedView} view
  * @param {Objects} objects
  */
-function warningFor({ name }, { pairs }) {
+function warningFor({ name }, { pairs, monitors }) {
   const readers = pairs.filter((pair) =>
     [pair.source_table, pair.target_table, ...(pair.options.accept ?? [])].includes(name),
   );
-  const names = readers.map((pair) => pair.name).join(", ");
-  return names && `These pairs read it, and will end in an error: ${names}.`;
+  const word = new RegExp(`(?<![\\w.])${name.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&")}(?![\\w.])`, "i");
+  const naming = monitors.filter(({ checks }) => checks.some(({ query }) => word.test(query)));
+  const list = (/** @type {string} */ lead, /** @type {{name: string}[]} */ objects) =>
+    objects.length > 0 ? [`${lead}: ${objects.map((object) => object.name).join(", ")}.`] : [];
+  return [
+    ...list("These pairs read it, and will end in an error", readers),
+    ...list("These monitors name it, and may end in an error", naming),
+  ].join(" ");
 }

@@ -73,7 +73,7 @@ function Bar({ caller, current, onLogout }) {
   const link = (/** @type {Route} */ { title, paths: [path] }) =>
     html`<a href="${HOME}/${path}" aria-current=${path === currentPath ? "page" : undefined}>${title}</a>`;
   const account = html`
-    <span>${caller?.user} (${caller?.role})</span>
+    <span><span class="user" title=${caller?.user}>${caller?.user}</span> (${caller?.role})</span>
     <${Button} class="small" onClick=${logOut.run}>Log out<//>
   `;
   return html`<header class="bar-top">

@@ -16,8 +16,10 @@ const PAGE_ROWS = 50;
  */
 export function Table({ label, columns, rows, rowKey }) {
   const shown = columns.filter((column) => column !== false);
+  const labelOf = (/** @type {TableColumn<Item>} */ { label, title }) =>
+    label ?? (typeof title === "string" ? title : "");
   const line = (/** @type {Item} */ row) => html`<tr key=${rowKey?.(row)}>
-    ${shown.map((column) => html`<td class=${column.class}>${column.cell(row)}</td>`)}
+    ${shown.map((column) => html`<td class=${column.class} data-label=${labelOf(column)}>${column.cell(row)}</td>`)}
   </tr>`;
   return html`<div class="scroll" tabindex="0">
     <table aria-label=${label}>

@@ -19,13 +19,15 @@ import { checker } from "./openapi.js";
 const PATIENCE_MS = 90_000;
 const POLL_MS = 50;
 const QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
+const DESKTOP = { width: 1360, height: 860 };
+const PHONE = { width: 360, height: 740 };
 
 export const origin = process.argv[2];
 export const MARKUP_TABLE = "<img src=x onerror=alert(1)>";
 
 const browser = await chromium.launch({ executablePath: process.env.CONCORD_TEST_CHROMIUM, args: QUIET });
 const context = await browser.newContext({
-  viewport: { width: 1360, height: 860 },
+  viewport: DESKTOP,
   locale: "en-GB",
   timezoneId: "UTC",
 });
@@ -129,11 +131,12 @@ export async function download(name) {
 export const loaded = () =>
   page.waitForFunction(() => document.querySelector("main > *") && !document.querySelector("[aria-busy]"));
 
-/** Holds the screen to axe's rules for accessibility. With CONCORD_TEST_SCREENSHOTS, saves it there. */
+/**
+ * Holds the screen to axe's rules for accessibility, and to the width of a desktop and of a phone.
+ * With CONCORD_TEST_SCREENSHOTS, saves it there at both widths, light and dark.
+ */
 export async function inspect(name) {
   await loaded();
-  const folder = process.env.CONCORD_TEST_SCREENSHOTS;
-  if (folder) await page.screenshot({ path: `${folder}/${name}.png`, fullPage: true });
   if (await page.evaluate(() => !window.axe)) await page.evaluate(axe.source);
   const options = { runOnly: ["wcag2a", "wcag2aa"], resultTypes: ["violations"], preload: false };
   const violations = async () => {
@@ -141,8 +144,33 @@ export async function inspect(name) {
     return found.violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
   };
   await expectValue(violations, [], name);
-  const excessWidth = () => page.evaluate(() => Math.max(0, document.documentElement.scrollWidth - innerWidth));
-  await expectValue(excessWidth, 0, `${name} is too wide`);
+  const viewport = page.viewportSize();
+  for (const [device, size] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
+    await page.setViewportSize(size);
+    await savePictures(`${name}-${device}`);
+    await expectValue(() => page.evaluate(tooWide), [], `${name} is too wide for a ${device}`);
+  }
+  await page.setViewportSize(viewport);
+}
+
+/** Runs in the page, and names the parts whose content sticks out. Only a grid of values may scroll sideways. */
+function tooWide() {
+  const grids =
+    innerWidth < 700 ? ":is(.samples, .query-result) .scroll" : ":is(.samples, .query-result, .grid) .scroll";
+  return [...document.querySelectorAll("html, dialog, .card, #record, .scroll, th, td")]
+    .filter((part) => part.scrollWidth > part.clientWidth + 1 && !part.matches(grids))
+    .map((part) => `${part.localName}.${part.className}: ${part.innerText.slice(0, 60)}`);
+}
+
+async function savePictures(name) {
+  const folder = process.env.CONCORD_TEST_SCREENSHOTS;
+  if (!folder) return;
+  const wasDark = await page.evaluate(() => matchMedia("(prefers-color-scheme: dark)").matches);
+  const fullPage = (await page.getByRole("dialog").count()) === 0;
+  for (const colorScheme of wasDark ? ["light", "dark"] : ["dark", "light"]) {
+    await page.emulateMedia({ colorScheme });
+    await page.screenshot({ path: `${folder}/${name}-${colorScheme}.png`, fullPage });
+  }
 }
 
 /** The elements that the table of markup and formulas would make, if its values were not shown as text. */

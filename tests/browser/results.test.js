@@ -296,6 +296,55 @@ step("structure and the cutover verdict", async () => {
   await see("This holds only under --tables.");
 });
 
+const long = (name) => `${name}_${"long".repeat(25)}`;
+const LONG_SIDES = { source_fqn: long("before"), target_fqn: long("after"), key: long("id") };
+
+step("long names and values fit a result and its form", async () => {
+  for (const [view, source, more] of [
+    [long("before"), "old", ""],
+    [long("after"), "new", `, 1 AS ${long("added")}`],
+  ]) {
+    const columns = `id AS ${long("id")}, body AS ${long("body")}${more}`;
+    await post("/sql", { sql: `CREATE VIEW ${view} AS SELECT ${columns} FROM ${source}.notes` });
+  }
+  for (const route of ["column-level", "checks/profile"]) {
+    await openRun(route, LONG_SIDES);
+    await inspect(`long-${route.replace("checks/", "")}`);
+  }
+  await follow("Edit");
+  await card("Columns").waitFor();
+  await inspect("long-form");
+});
+
+step("a check does not vouch for what it did not compare", async () => {
+  await openRun("checks/schema", { ...LONG_SIDES, key: undefined });
+  await see("1 column is on one side only, and not compared.");
+  await see("Not in the source", card("Schema").locator(".badge.skipped"));
+  await openRun("checks/keys", LONG_SIDES);
+  await see("Only the keys were compared");
+  await expectAbsent(head().locator(".tiles .changed"), { beside: head().locator(".tiles .missing") });
+  await inspect("long-keys");
+  await openRun("row-level", { source_fqn: "old.drafts", target_fqn: "new.drafts", key: "id" });
+  await verdict("Pass: no rows to compare");
+  await expectAbsent(card("Where the differences are"), { beside: card("Schema") });
+  await inspect("no-rows");
+});
+
+step(
+  "dropping a view names the monitor that has it in its SQL",
+  async () => {
+    const check = `SELECT * FROM reconcile_content('${long("before")}', '${long("after")}')`;
+    await post("/sql", { sql: `CREATE MONITOR ${long("watch")} SCHEDULE '0 0 29 2 *' AS ${check}` });
+    await tab("Sources");
+    await see("Does not answer", page.getByRole("listitem", { name: "gone", exact: true }));
+    await press(`Drop: ${long("after")}`);
+    await see(`These monitors name it, and may end in an error: ${long("watch")}.`);
+    await inspect("long-drop");
+    await press("Cancel");
+  },
+  [502],
+);
+
 step("on a phone, every page can be reached", async () => {
   await page.setViewportSize({ width: 360, height: 740 });
   await tab("History");

@@ -180,7 +180,7 @@ step("metric, schema, profile, rule and whole-schema checks have forms", async (
   await expectCount(card("Checks").locator("td:nth-child(2) :is(.null, .blank)"), 2);
   await inspect("metric");
   for (const [name, shown] of [
-    ["Schema", "Every column matches."],
+    ["Schema", "Every column has a partner of a matching type."],
     ["Profile", "24 of 35 checks failed."],
     ["Rules", "amount >= amount"],
   ]) {
