@@ -29,6 +29,19 @@ step("equal tables", async () => {
   );
 });
 
+step("on a phone, each cell of the record has a line and its heading", async () => {
+  await page.goto(`${origin}/products.html`);
+  const viewport = page.viewportSize();
+  await page.setViewportSize({ width: 360, height: 740 });
+  const cells = page.locator("#record table").first().locator("td");
+  const headings = (all) =>
+    all.map(
+      (cell) => cell.offsetWidth === cell.parentElement.offsetWidth && getComputedStyle(cell, "::before").content,
+    );
+  await expectValue(() => cells.evaluateAll(headings), ['"Status"', '"Started"', '"Ended"', '"Concord"']);
+  await page.setViewportSize(viewport);
+});
+
 step("tables of which a column was left out are not said to match", async () => {
   await page.goto(`${origin}/ignored.html`);
   await verdict(/^Pass \w/);

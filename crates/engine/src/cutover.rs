@@ -133,7 +133,9 @@ impl Conclusion {
         }
         let options = narrowing_options(&judgment.evidence);
         if !options.is_empty() {
-            summary += &format!(". This holds only under {}", Vec::from_iter(options).join(", "));
+            let noun = if options.len() == 1 { "option" } else { "options" };
+            let quoted = Vec::from_iter(options).join(", ");
+            summary += &format!(". This holds only under the {noun} {quoted}");
         }
         Self { status, safe: true, position, summary: format!("{summary}. {NEVER_COMPARED}") }
     }
@@ -228,7 +230,7 @@ fn each_once(checks: &[Evidence], list: fn(&Evidence) -> &Vec<String>) -> Vec<St
     checks.iter().flat_map(list).filter(|item| seen.insert(*item)).cloned().collect()
 }
 
-/// As flags.
+/// Their names in quotes, and not as flags, since the console and the API have none.
 fn narrowing_options(checks: &[Evidence]) -> BTreeSet<String> {
     let of_check = |check: &Evidence| {
         let options: BTreeMap<String, Value> =
@@ -237,7 +239,7 @@ fn narrowing_options(checks: &[Evidence]) -> BTreeSet<String> {
     };
     let narrowing =
         checks.iter().flat_map(of_check).filter(|name| !HARMLESS_OPTIONS.contains(&&**name));
-    narrowing.map(|name| format!("--{}", name.replace('_', "-"))).collect()
+    narrowing.map(|name| format!("\"{name}\"")).collect()
 }
 
 fn listed(tables: &BTreeSet<String>) -> String {

@@ -43,11 +43,12 @@ async fn diff_and_check_write_the_whole_record() {
     let cutover = [&diff[..], &["--cutover", "--recheck=1ms"]].concat();
     for (arguments, remark) in [
         (diff, "Structure: keys"),
-        (cutover, "Not compared: source.logs. This holds only under --accept"),
+        (cutover, "Not compared: source.logs. This holds only under the options \"accept\", "),
         (vec!["check", &script], "statement 4: it gives no status"),
     ] {
         let page =
             run_concord(&[&arguments[..], &["--format=html"]].concat()).await.exits(0).stdout;
+        assert!(page.starts_with("<!doctype html>"), "{:?}", page.lines().next());
         assert!(![&pg.password(), "71717", "82828", "<b>"].iter().any(|text| page.contains(text)));
         let (_, record) = page.split_once("<section id=\"record\">").unwrap();
         let (record, _) = record.split_once("</section>").unwrap();

@@ -207,7 +207,7 @@ async fn a_target_that_cannot_store_what_the_source_can_is_not_safe() {
     .await;
     let (status, line, _) = cutover(&[&a.url, &b.url, "--equivalent-types=text = varchar"]).await;
     assert_eq!(status, 0, "{line}");
-    assert_contains(&line, &["only under --equivalent-types", "Check triggers"]);
+    assert_contains(&line, &["only under the option \"equivalent_types\"", "Check triggers"]);
 }
 
 #[tokio::test]
@@ -344,7 +344,11 @@ async fn rows_that_a_policy_may_hide_keep_a_switch_from_being_safe() {
     assert_eq!(status, 0, "{line}");
     assert_contains(
         &line,
-        &["Safe to switch as of 20", "no replication was found", "only under --filter"],
+        &[
+            "Safe to switch as of 20",
+            "no replication was found",
+            "only under the option \"filter\"",
+        ],
     );
 
     let role = &a.name;

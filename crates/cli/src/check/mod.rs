@@ -284,6 +284,10 @@ impl Case {
 
 impl Results {
     fn add(&mut self, case: Case) -> Result<()> {
+        if self.audit.is_some() {
+            self.cases.push(case);
+            return Ok(());
+        }
         let room = terminal_width();
         let gap = if case.status == Status::Error { " " } else { "  " };
         let mut text =

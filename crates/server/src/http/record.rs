@@ -306,9 +306,13 @@ fn table(title: &str, headings: &[&str], rows: Vec<Vec<String>>) -> String {
     if rows.is_empty() {
         return format!("<h3>{title}</h3>\n<p>None.</p>\n");
     }
+    // On a narrow screen, the style sheet puts its heading beside each cell.
+    let labels: String =
+        headings.iter().zip(1..).map(|(heading, n)| format!("--label-{n}:'{heading}';")).collect();
     let headings: String = headings.iter().map(|heading| format!("<th>{heading}</th>")).collect();
-    let mut html =
-        format!("<h3>{title}</h3>\n<table>\n<thead><tr>{headings}</tr></thead>\n<tbody>\n");
+    let mut html = format!(
+        "<h3>{title}</h3>\n<table style=\"{labels}\">\n<thead><tr>{headings}</tr></thead>\n<tbody>\n"
+    );
     for row in rows {
         let cells: String = row.iter().map(|cell| format!("<td>{}</td>", escape(cell))).collect();
         html += &format!("<tr>{cells}</tr>\n");
