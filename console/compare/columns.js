@@ -14,8 +14,8 @@ import { fileOptions, itemNaming, keyColumns, toggled } from "./shape.js";
 
 /** @typedef {import("./options.js").OptionProps & {shape: import("./shape.js").Shape}} ShapeProps */
 
-/** @param {ShapeProps & {source: string, target: string, hasKey: boolean}} props */
-export function ColumnsCard({ source, target, options, onChange, shape, hasKey }) {
+/** @param {ShapeProps & {source: string, target: string, hasKey: boolean, isKeyOnly: boolean}} props */
+export function ColumnsCard({ source, target, options, onChange, shape, hasKey, isKeyOnly }) {
   const pairing = { ...fileOptions(options), ...only(options, (name) => name === "mapping") };
   const query = selectFrom("reconcile_schema", [source, target], pairing);
   const mapped = useLoad(async (signal) => (options.mapping ? sql(query, signal) : null), [query]);
@@ -63,6 +63,7 @@ export function ColumnsCard({ source, target, options, onChange, shape, hasKey }
       choices=${[["", other ? "(by name)" : "(none)"], ...shape.targetColumns]}
       onValue=${(/** @type {string} */ column) => map(columnItem(name), column)} />`;
   };
+  const isRead = (/** @type {SqlRow} */ row) => !isKeyOnly || key.length === 0 || key.includes(nameOf(row));
   const keyTag = html` <span class="tag">key</span>`;
   /** @type {TableColumn<SqlRow>[]} */
   const columns = [
@@ -82,7 +83,7 @@ export function ColumnsCard({ source, target, options, onChange, shape, hasKey }
     hint="Columns are paired by name unless you map them. A masked one is compared, and shown and saved as ***.">
     <div class="stack" aria-busy=${mapped.isLoading || undefined}>
       <${Problem} error=${mapped.error} />
-      <${Table} label="Columns" columns=${columns} rows=${mapped.value ?? shape.schema}
+      <${Table} label="Columns" columns=${columns} rows=${(mapped.value ?? shape.schema).filter(isRead)}
         rowKey=${(/** @type {SqlRow} */ row) => row.source_column ?? ` ${row.target_column}`} />
     </div>
     <${ExpressionMapper} targetColumns=${shape.targetColumns} onMap=${map} />

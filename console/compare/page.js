@@ -69,7 +69,11 @@ function Form({ mode, first, schemas, pairs }) {
     html`<a class="button small wraps" href=${location.pathname + queryString({ pair })}>${pair}</a>`;
   const saved = !isOfSchemas && pairs.length > 0 && html`<span class="muted">Saved pairs:</span>${pairs.map(offer)}`;
   const fromLink = html`<div class="notice spread">
-    <p>A link filled in this form. Its names and filters are sent to your databases, so read them first.</p>
+    <div>
+      <p>A link filled in this form. Its names and filters are sent to your databases, so read them first.</p>
+      ${draft.source && html`<p>Source: <code>${draft.source}</code></p>`}
+      ${draft.target && html`<p>Target: <code>${draft.target}</code></p>`}
+    </div>
     <${Button} class="small" onClick=${() => change({ isFromLink: false })}>Use this form<//>
   </div>`;
   const Details = isOfSchemas ? SchemaDetails : TableDetails;
@@ -170,7 +174,7 @@ function TableDetails({ mode, draft, ...props }) {
     delay: source && target ? TYPING_PAUSE_MS : 0,
   });
   if (!source && !target) {
-    const advice = "You will then see their rows, a suggested key, and how their columns pair up.";
+    const advice = `You will then see their rows${isKeyless ? "" : ", a suggested key,"} and how their columns pair up.`;
     return html`<div class="card"><${Empty} title="Choose two tables">${advice}<//></div>`;
   }
   // If the tables cannot be described, the preview says why, and an option may be what mends it.
@@ -188,7 +192,11 @@ function TableDetails({ mode, draft, ...props }) {
     ${lead && html`<${Card} title="What to check">${lead}<//>`}
     <${RowsCard} source=${source} target=${target} ...${props} />
     ${shape && !isKeyless && html`<${KeyCard} shape=${shape} ...${props} />`}
-    ${shape && html`<${ColumnsCard} source=${source} target=${target} shape=${shape} hasKey=${!isKeyless} ...${props} />`}
+    ${
+      shape &&
+      html`<${ColumnsCard} source=${source} target=${target} shape=${shape} hasKey=${!isKeyless}
+        isKeyOnly=${mode === "keys"} ...${props} />`
+    }
     <${Card} title="Options" class="options"><${OptionGroups} mode=${mode} placed=${placed} ...${props} /><//>
     <datalist id="source-columns">${shape?.sourceColumns.map((name) => html`<option value=${name} />`)}</datalist>
   </div>`;

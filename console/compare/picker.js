@@ -89,14 +89,18 @@ export function Picker({ label, placeholder, value, onValue, search }) {
       <div id="${id}-list" role="listbox" aria-label="${label}: matches" hidden=${choices.length === 0}>
         ${choices.map(option)}
       </div>
-      <p class="muted">${found.value ? footnote(found.value) : found.isLoading && "Searching…"}</p>
+      <p class="muted">${found.value ? footnote(found.value, typed) : found.isLoading && "Searching…"}</p>
     </div>
   </div>`;
 }
 
-/** @param {Matches} matches */
-function footnote({ choices, total, problems = [] }) {
+/**
+ * @param {Matches} matches
+ * @param {string | null} typed
+ */
+function footnote({ choices, total, problems = [] }, typed) {
   if (total > choices.length) return `${count(total - choices.length)} more. Type to narrow the list.`;
   if (total > 0) return "";
+  if (!typed) return "There is nothing to choose from.";
   return `${problems.length > 0 ? "No other source has a match" : "Nothing matches"}. Press Enter to use the name as it is.`;
 }

@@ -25,7 +25,8 @@ const MAX_LISTED = 200_000;
 
 /** @param {PageProps} props */
 export function RunPage({ path, caller }) {
-  const route = `/reconciliation/runs/${encodeURIComponent(path[1] ?? "0")}`;
+  const id = encodeURIComponent(path[1] ?? "0");
+  const route = `/reconciliation/runs/${id}`;
   const [{ source_table: source, target_table: target }] = useQuery({ source_table: "", target_table: "" });
   const read = async (/** @type {AbortSignal} */ signal) => {
     const tables = { source_table: source, target_table: target };
@@ -41,7 +42,10 @@ export function RunPage({ path, caller }) {
     isUnderWay(run)
       ? html`<${Progress} run=${run} route=${route} caller=${caller} />`
       : html`<${Ended} run=${run} route=${route} caller=${caller} isOneTable=${Boolean(source)} />`;
-  return html`<${Loaded} load=${load}>${page}<//>`;
+  return html`
+    ${source && html`<p><a href="${HOME}/runs/${id}">← All tables of run ${path[1]}</a></p>`}
+    <${Loaded} load=${load}>${page}<//>
+  `;
 }
 
 /** @param {RunSummary} run */
@@ -76,7 +80,6 @@ function Ended({ run, route, caller, isOneTable }) {
   `;
   const canSignOff = run.mode !== "keys" && run.diffs.every(isBound);
   return html`
-    ${isOneTable && html`<p><a href=${address}>← All tables of run ${run.run_id}</a></p>`}
     ${run.monitor !== null && html`<${LaterRun} run=${run} />`}
     <div class="failure"><${Problem} error=${work.error} /></div>
     <${Result} run=${run} filter=${filter} onFilter=${onFilter} actions=${actions} download=${file("CSV", "diff?bom=true")}

@@ -55,9 +55,21 @@ function Page({ route, path, caller }) {
     scrollTo(0, 0);
     document.querySelector("main")?.focus({ preventScroll: true });
   }, []);
-  if (crash) return html`<${Problem} error=${crash} />`;
+  if (crash) return html`<${Crash} error=${crash} />`;
   if (!route) return html`<${Empty} title="There is no such page"><a href=${HOME}>Compare two tables</a><//>`;
   return html`<${route.page} path=${path} caller=${caller} />`;
+}
+
+/**
+ * What stands in place of a page that failed while it was drawn.
+ * @param {{error: unknown}} props
+ */
+function Crash({ error }) {
+  return html`<${Problem} error=${new Error("the console could not draw this page")}>
+    <p>This is a fault in the console, and says nothing about your data. If it comes again, report it with this line:</p>
+    <p><code>${String(error)}</code></p>
+    <${Button} class="small" onClick=${() => location.reload()}>Reload the page<//>
+  <//>`;
 }
 
 /** @param {{caller?: Caller, current?: Route, onLogout: () => void}} props */

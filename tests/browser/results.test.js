@@ -293,7 +293,7 @@ step("structure and the cutover verdict", async () => {
   await box("Tables").fill("countries");
   await press("Run cutover check");
   await verdict("Pass: safe to switch");
-  await see("This holds only under --tables.");
+  await see('This holds only under the option "tables".');
 });
 
 const long = (name) => `${name}_${"long".repeat(25)}`;
@@ -316,6 +316,25 @@ step("long names and values fit a result and its form", async () => {
   await inspect("long-form");
 });
 
+step("a link's notice gives its names whole", async () => {
+  await open(`/row-level?source=${long("before")}&target=${long("after")}`);
+  await see(`Source: ${long("before")}`, page.locator(".notice"));
+  await see(`Target: ${long("after")}`, page.locator(".notice"));
+  await inspect("long-link");
+});
+
+step(
+  "the page of tables that a run did not check leads to those that it did",
+  async () => {
+    await openRun("row-level", sides("countries"));
+    await page.goto(`${page.url()}?source_table=old.notes&target_table=new.notes`);
+    await see("did not check those tables");
+    await follow(/All tables of run/);
+    await verdict("The tables match");
+  },
+  [404],
+);
+
 step("a check does not vouch for what it did not compare", async () => {
   await openRun("checks/schema", { ...LONG_SIDES, key: undefined });
   await see("1 column is on one side only, and not compared.");
@@ -324,6 +343,8 @@ step("a check does not vouch for what it did not compare", async () => {
   await see("Only the keys were compared");
   await expectAbsent(head().locator(".tiles .changed"), { beside: head().locator(".tiles .missing") });
   await inspect("long-keys");
+  await follow("Edit");
+  await expectAbsent(box(`Compare ${long("body")}`), { beside: box(`Compare ${long("id")}`) });
   await openRun("row-level", { source_fqn: "old.drafts", target_fqn: "new.drafts", key: "id" });
   await verdict("Pass: no rows to compare");
   await expectAbsent(card("Where the differences are"), { beside: card("Schema") });
