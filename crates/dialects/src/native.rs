@@ -2,17 +2,25 @@
 //!
 //! Invariant: two rows have the same steps just when they have the same canonical text.
 
-use concord_canon::Layout;
 pub use concord_canon::Step;
+use concord_canon::{Kind, Layout};
 
 use crate::Hashing;
 use crate::render::{Input, row_text, tidy_text};
 use crate::selftest::Probe;
 
-/// Each step nests the one before it, and a server's parser has only so much stack.
+/// Each field nests those before it in the expression, and a server's parser has only so much stack.
 pub const MAX_FIELDS: usize = 250;
 
-/// A hash that takes a row's values one after the other, each with the hash so far as its seed.
+/// One of the values that a row is hashed from.
+pub struct Operand {
+    pub step: Step,
+    pub sql: String,
+    /// Of its column.
+    pub kind: Kind,
+}
+
+/// A hash that takes a row's values as they are, and not as one text.
 pub trait NativeHash: Send + Sync {
     /// Two servers hash alike if they have the same name here and pass the probes.
     fn name(&self) -> &'static str;
@@ -27,26 +35,28 @@ pub trait NativeHash: Send + Sync {
     }
 
     /// An integer that is not negative, from the values in order.
-    fn digest(&self, values: &[(Step, String)]) -> String;
+    fn digest(&self, values: &[Operand]) -> String;
 }
 
 /// `None` when the engine has no hash of its own, or cannot render a field.
 pub fn row_digest(sql: &dyn Hashing, fields: Vec<(Option<Step>, Input<'_>)>) -> Option<String> {
     let (mut values, mut printed) = (Vec::new(), Vec::new());
     for (step, input) in fields {
+        let kind = input.reading.ty.kind;
         match step {
             Some(Step::Text) => {
                 let text = tidy_text(sql, &input.operand, input.reading)?;
                 let or_null = format!("NULLIF({text}, {})", sql.constant(""));
-                values.push((Step::Text, if input.reading.empty_is_null { or_null } else { text }));
+                let sql = if input.reading.empty_is_null { or_null } else { text };
+                values.push(Operand { step: Step::Text, sql, kind });
             }
-            Some(step) => values.push((step, input.operand)),
+            Some(step) => values.push(Operand { step, sql: input.operand, kind }),
             None => printed.push(input),
         }
     }
     if !printed.is_empty() {
         let text = row_text(sql, &Layout::flat(printed.len()), &printed).ok()?;
-        values.push((Step::Printed, text.sql));
+        values.push(Operand { step: Step::Printed, sql: text.sql, kind: Kind::TEXT });
     }
     Some(sql.native()?.digest(&values))
 }

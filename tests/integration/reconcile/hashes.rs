@@ -42,6 +42,63 @@ async fn the_native_hash_tells_apart_what_other_hashes_fold() {
     }
 }
 
+/// The types that the server hashes without printing them, at the edges of their ways.
+#[tokio::test]
+async fn decimals_and_times_are_hashed_alike_in_a_file_and_told_apart_on_the_server() {
+    let columns = [
+        ("numeric(20, 8)", "0|1|-1|10000|0.0001|0.00000001|12345.678|-12345.678|100010001|NaN"),
+        (
+            "date",
+            "2000-01-01|1999-12-31|0001-01-01|9999-12-31|10000-01-01|0044-03-15 BC|infinity|-infinity",
+        ),
+        // The halves of the second and third fold to 0, as those of the first do.
+        (
+            "timestamp",
+            "2000-01-01|2000-01-01 01:11:34.967297|1999-12-31 23:59:59.999999|0001-01-01|\
+             9999-12-31 23:59:59.999999|10000-01-01|0001-12-31 23:00 BC|infinity|-infinity",
+        ),
+        (
+            "timestamptz",
+            "2000-01-01Z|2000-01-01 00:00+02|0001-01-01 00:00+01|10000-01-01 00:30+01|infinity",
+        ),
+        ("uuid", "00000000-0000-0000-0000-000000000000|00000000-0000-0000-0000-000000000001"),
+    ];
+    let database = Database::postgres().await;
+    let (proxy, concord) = (Proxy::plain(&database).await, Concord::new().await);
+    concord.add_url("db", &proxy.url, "").await;
+    let folder = tempfile::TempDir::new().unwrap();
+    for (at, (ty, values)) in columns.into_iter().enumerate() {
+        // Each value meets every other, NULL and itself.
+        database
+            .execute(&format!(
+                "CREATE TABLE v{at} AS SELECT unnest(string_to_array('{values}|', '|', ''))::{ty} AS v;
+                 CREATE TABLE p{at} AS SELECT row_number() OVER () AS id, a.v AS a, b.v AS b FROM v{at} a, v{at} b;
+                 CREATE TABLE a{at} AS SELECT id, a AS v FROM p{at};
+                 CREATE TABLE b{at} AS SELECT id, b AS v FROM p{at}"
+            ))
+            .await;
+        let lines = format!("SELECT concat(id, ',', v) AS line FROM b{at}");
+        let lines: Vec<_> =
+            database.query(&lines).await.iter().map(|row| row["line"].to_owned()).collect();
+        let file = folder.path().join(format!("b{at}.csv"));
+        std::fs::write(&file, format!("id,v\n{}\n", lines.join("\n"))).unwrap();
+        let count = values.split('|').count() as i64 + 1;
+        for target in [format!("db.b{at}"), file.display().to_string()] {
+            let check =
+                format!("SELECT * FROM reconcile_content('db.a{at}', '{target}', key => ['id'])");
+            assert_eq!(
+                concord.row(&check).await.counts(),
+                (0, 0, count * (count - 1)),
+                "{ty} in {target}"
+            );
+        }
+    }
+    for hash in ["hash_numeric_extended(\"v\"", "timestamp_send(\"v\"", "uuid_hash_extended(\"v\""]
+    {
+        assert!(proxy.sent_text().contains(hash), "{hash}");
+    }
+}
+
 #[tokio::test]
 async fn a_large_table_on_mariadb_is_read_in_lanes_within_the_cap() {
     for (ty, key) in

@@ -169,26 +169,28 @@ impl RowHasher {
 
     /// The fields that have a step come first, and then the text of all the others.
     fn postgres_hashes(&self, set: &FieldSet, columns: Columns<'_>, rows: usize) -> Vec<u64> {
-        let mut hashes = vec![PostgresHash::START; rows];
+        let mut hashes = vec![0; rows];
         let mut printed = Vec::new();
-        for field in set.fields.iter().copied() {
+        for (index, field) in set.fields.iter().copied().enumerate() {
             let reading = &self.readings[field];
+            let hasher = PostgresHash::nth(index - printed.len());
             match self.scheme.steps[field] {
                 Some(step) => columns(field).zip(&mut hashes, |hash, cell| {
-                    *hash = hash.add_value(step, reading, reading.ty.value(cell));
+                    *hash ^= hasher.of_value(step, reading, reading.ty.value(cell));
                 }),
                 None => printed.push(field),
             }
         }
         if !printed.is_empty() {
+            let hasher = PostgresHash::nth(set.fields.len() - printed.len());
             let printed = FieldSet { layout: Layout::flat(printed.len()), fields: printed };
             let mut text = String::new();
             for (row, hash) in hashes.iter_mut().enumerate() {
                 let value = |field: usize| columns(field).value(row, &self.readings[field].ty);
-                *hash = hash.add_printed(printed.write(&self.readings, value, &mut text));
+                *hash ^= hasher.of_text(printed.write(&self.readings, value, &mut text));
             }
         }
-        hashes.into_iter().map(PostgresHash::finish).collect()
+        hashes.into_iter().map(PostgresHash::of_row).collect()
     }
 
     fn hash_texts<T>(

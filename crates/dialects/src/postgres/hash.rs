@@ -1,11 +1,11 @@
 //! The 64-bit hashes behind PostgreSQL's hash partitioning, which no release may change.
 //!
-//! Those of `bigint`, `numeric`, timestamps and records are not used: the first folds its halves,
-//! the second ignores the sign, and the others are built on them.
+//! Those of `bigint`, timestamps and records are not used: the first folds its halves, and the others
+//! are built on it. That of `numeric` ignores the sign, which is therefore hashed after it.
 
 use concord_canon::{ColumnType, Kind, PostgresHash, Reading, Value};
 
-use crate::native::{NativeHash, Step};
+use crate::native::{NativeHash, Operand, Step};
 use crate::selftest::Probe;
 
 pub struct Extended;
@@ -36,53 +36,83 @@ impl NativeHash for Extended {
         true
     }
 
-    /// An integer is mixed into the seed whole. Each step ends by hashing whether the value is NULL,
-    /// which also moves the seed that `hashfloat8extended` gives back unchanged for zero.
-    fn digest(&self, values: &[(Step, String)]) -> String {
-        let add = |seed: String, (step, value): &(Step, String)| {
-            let hashed = match step {
-                Step::Integer => format!("{seed} # COALESCE(({value})::int8, 0)"),
-                Step::Boolean => format!("{seed} # COALESCE(({value})::int, 0)::int8"),
-                Step::Double => {
-                    format!("hashfloat8extended(COALESCE(({value})::float8, 0), {seed})")
-                }
-                Step::Text => {
-                    format!("hashtextextended(COALESCE({value}, '') COLLATE \"C\", {seed})")
-                }
-                Step::Printed => return format!("hashtextextended({value} COLLATE \"C\", {seed})"),
-            };
-            format!("hashint4extended((({value}) IS NULL)::int, {hashed})")
+    fn digest(&self, values: &[Operand]) -> String {
+        let field = |(place, value): (usize, &Operand)| {
+            let hash = PostgresHash::nth(place);
+            format!("COALESCE({}, {}::int8)", of_value(hash, value), hash.null)
         };
-        let seed = format!("{}::int8", PostgresHash::SEED);
-        format!("({} & {})", values.iter().fold(seed, add), i64::MAX)
+        let fields: Vec<_> = values.iter().enumerate().map(field).collect();
+        format!("(hashint4extended(0, {}) & {})", fields.join(" # "), i64::MAX)
+    }
+}
+
+/// The twin of [`PostgresHash::of_value`], but that it is NULL for NULL.
+fn of_value(PostgresHash { number, seed, .. }: PostgresHash, operand: &Operand) -> String {
+    let Operand { step, sql: value, kind } = operand;
+    let seed = format!("{seed}::int8");
+    let whole = |whole: String| format!("hashint4extended({number}, {whole}::int8)");
+    let text = |text: &str| format!("hashtextextended({text} COLLATE \"C\", {seed})");
+    // A type with no zone passes over that of a constant.
+    let if_usual = |hashed: String, printed: String| {
+        format!(
+            "CASE WHEN ({value}) >= '0001-01-01 00:00+00' AND ({value}) < '10000-01-01 00:00+00' \
+             THEN {hashed} ELSE hashint4extended({}, {}) END",
+            PostgresHash::AS_TEXT,
+            text(&format!("{printed}::text"))
+        )
+    };
+    let sent = |function| format!("hash_array_extended(ARRAY[{function}({value})], {seed})");
+    match (step, kind) {
+        (Step::Integer, _) => whole(format!("({value})")),
+        (Step::Boolean, _) => whole(format!("({value})::int")),
+        (Step::Double, _) => format!("hashfloat8extended(({value})::float8, {seed})"),
+        (Step::Decimal, _) => format!(
+            "hashint4extended(numeric_cmp({value}, 0), hash_numeric_extended({value}, {seed}))"
+        ),
+        (Step::Date, _) => {
+            if_usual(whole(format!("(({value}) - DATE '2000-01-01')")), format!("({value})"))
+        }
+        (Step::Timestamp, Kind::Timestamp { zoned: true, .. }) => {
+            if_usual(sent("timestamptz_send"), format!("(({value}) AT TIME ZONE 'UTC')"))
+        }
+        (Step::Timestamp, _) => if_usual(sent("timestamp_send"), format!("({value})")),
+        (Step::Uuid, _) => format!("uuid_hash_extended({value}, {seed})"),
+        (Step::Text | Step::Printed, _) => text(value),
     }
 }
 
 impl Extended {
-    /// Holds Concord's digest of a row to the server's. The row has a value and a NULL for each
+    /// Holds Concord's digest of a row to the server's. The row has values and a NULL for each
     /// step, and texts that end at each place in the hash's blocks of 12 bytes.
     fn row_probe(&self) -> Probe {
-        let steps = [
-            (Step::Integer, Kind::BIGINT, "int8", "-9007199254740993"),
-            (Step::Boolean, Kind::Boolean, "bool", "true"),
-            (Step::Double, Kind::DOUBLE, "float8", "-0.1"),
-            (Step::Text, Kind::TEXT, "text", "è雪😀"),
-        ];
         let letters = "abcdefghijklmnopqrstuvwx";
-        let texts = (12..=24).map(|length| (Step::Text, Kind::TEXT, "text", &letters[..length]));
+        let texts: Vec<_> = (12..=24).map(|length| &letters[..length]).chain(["è雪😀"]).collect();
+        let timestamp = |zoned| Kind::Timestamp { digits: Some(6), zoned };
+        let moments = ["1999-12-31 23:59:59.999999", "9999-12-31 23:59:59", "infinity"];
+        let decimals = ["-12345.678", "0.00005", "100000000", "0", "NaN"];
+        let steps: [(Step, Kind, &str, &[&str]); 9] = [
+            (Step::Integer, Kind::BIGINT, "int8", &["-9007199254740993", "0"]),
+            (Step::Boolean, Kind::Boolean, "bool", &["true"]),
+            (Step::Double, Kind::DOUBLE, "float8", &["-0.1"]),
+            (Step::Decimal, Kind::NUMERIC, "numeric", &decimals),
+            (Step::Date, Kind::Date, "date", &["0001-01-01", "2026-01-31", "-infinity"]),
+            (Step::Timestamp, timestamp(false), "timestamp", &moments),
+            (Step::Timestamp, timestamp(true), "timestamptz", &["2026-01-31 10:00:00.5+02"]),
+            (Step::Uuid, Kind::Uuid, "uuid", &["0a1b2c3d-0000-4000-8000-00000000beef"]),
+            (Step::Text, Kind::TEXT, "text", &texts),
+        ];
         let mut values = Vec::new();
-        let mut hash = PostgresHash::START;
-        for (index, (step, kind, name, text)) in steps.into_iter().chain(texts).enumerate() {
+        let mut fields = 0;
+        for (step, kind, name, texts) in steps {
             let reading = Reading::own(ColumnType::new(kind, name));
-            values.push((step, format!("'{text}'::{name}")));
-            hash = hash.add_value(step, &reading, Value::parse(text.into(), kind));
-            if index < steps.len() {
-                values.push((step, format!("NULL::{name}")));
-                hash = hash.add_value(step, &reading, Value::Null);
+            let given =
+                texts.iter().map(|text| (format!("'{text}'"), Value::parse((*text).into(), kind)));
+            for (sql, value) in given.chain([("NULL".into(), Value::Null)]) {
+                fields ^= PostgresHash::nth(values.len()).of_value(step, &reading, value);
+                values.push(Operand { step, sql: format!("{sql}::{name}"), kind });
             }
         }
-        values.push((Step::Printed, "'1.5|'".into()));
-        let expected = hash.add_printed("1.5|").finish().to_string();
+        let expected = PostgresHash::of_row(fields).to_string();
         Probe::new("native hash", "a whole row", self.digest(&values), &expected)
     }
 }
