@@ -81,9 +81,9 @@ async fn only_the_buckets_that_were_written_are_hashed() {
 }
 
 /// The statistics are set to those of a large table. New keys lie beyond the buckets at both
-/// ends, and the table in no order is read with `GROUP BY`.
+/// ends, and the table in no order is counted with `GROUP BY`.
 #[tokio::test]
-async fn a_large_table_in_key_order_is_read_with_a_seek_for_each_bucket() {
+async fn a_large_table_in_key_order_is_counted_with_a_seek_for_each_bucket() {
     for (order, seeks) in [("n", true), ("md5(n::text)", false)] {
         let twins = Twins::with(&format!(
             "CREATE TABLE t (id bigint PRIMARY KEY, v text) WITH (autovacuum_enabled = false);
@@ -98,9 +98,7 @@ async fn a_large_table_in_key_order_is_read_with_a_seek_for_each_bucket() {
         twins.settle().await;
         let options = ", buckets => 100, range_rows => 300000000";
         assert_eq!(twins.check(options, "at first").await.int("source_rows"), 600);
-        let sent = proxy.sent_text();
-        assert_eq!(sent.contains("LATERAL (SELECT COUNT(*)"), seeks);
-        assert_eq!(sent.contains("GROUP BY 1"), !seeks);
+        proxy.reset();
 
         source.execute("UPDATE t SET v = 'new' WHERE id IN (-900, 0, 897)").await;
         target
@@ -109,6 +107,9 @@ async fn a_large_table_in_key_order_is_read_with_a_seek_for_each_bucket() {
         let row = twins.check(options, "after the changes").await;
         assert_eq!((row.counts(), row.int("target_rows")), ((1, 2, 3), 601));
         assert!(passed_over(&row) > 400, "{row:?}");
+        let sent = proxy.sent_text();
+        assert_eq!(sent.contains("LATERAL (SELECT COUNT(*)"), seeks);
+        assert_eq!(sent.contains("GROUP BY 1"), !seeks);
 
         // The saved buckets do not suit keys that lie so far out.
         let ends = "(-9223372036854775808, 'least'), (9223372036854775807, 'greatest')";

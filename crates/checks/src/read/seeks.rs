@@ -1,7 +1,8 @@
-//! Sums up each bucket of a range with an index scan of its own, in place of one `GROUP BY`.
+//! Counts the rows of each bucket of a range with an index scan of its own, in place of one `GROUP BY`.
 //!
 //! That spares the source from working out and looking up a bucket for each row. It halves the time
-//! of a count on PostgreSQL, and takes a sixth off hashing.
+//! of a count on PostgreSQL. It is not for hashing, which gains more where several processes share
+//! a `GROUP BY`.
 //!
 //! Invariant: it is asked only where no plan but a walk along the primary key makes sense. Any other
 //! would be repeated for every bucket.
@@ -13,17 +14,8 @@ use super::{KeyRange, Ranges, Reach, Scheme};
 use crate::bind::{Fields, Mask};
 use crate::side::PinnedPart;
 
-/// PostgreSQL may share a `GROUP BY` among several processes, which hash a smaller table sooner.
-/// A larger one is spared that work, and is hashed by one process.
-const MIN_ROWS_TO_HASH: u64 = 8_000_000;
-
 /// The name of the list of buckets in the query, and of its one column.
 const BUCKET: &str = "concord_bucket";
-
-/// Whether a table has so many rows that they are hashed with [`by_bucket`].
-pub fn gains_in_hashing(table: &PinnedPart) -> bool {
-    table.part.estimated_rows().is_some_and(|rows| rows >= MIN_ROWS_TO_HASH)
-}
 
 /// A query for each bucket that has rows: its number, its count of rows, and then `aggregates`.
 /// `None` for a table that is better read with `GROUP BY`.

@@ -11,7 +11,7 @@ use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use concord_canon::{Reading, Role};
 use concord_error::{Result, error};
-use concord_federation::{Abilities, Condition, Output, RemoteQuery};
+use concord_federation::{Condition, Output, RemoteQuery};
 use concord_udfs::Cells;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -24,7 +24,7 @@ use super::batches::{in_background, in_turn, keep_selected, records};
 use super::open::Shared;
 use super::{
     BucketId, Digests, KeyExtent, KeyRange, ListedBy, Measurement, Reader, Replies, RowDigest,
-    Rows, Scheme, Selection, Statistic, Total, Wanted, about, conditions, extent, seeks, streaming,
+    Rows, Scheme, Selection, Statistic, Total, Wanted, about, conditions, extent, streaming,
 };
 use crate::side::{PinnedPart, cells_of};
 
@@ -52,25 +52,8 @@ impl Question {
         scheme: &Scheme,
         range: KeyRange,
     ) -> Result<Self> {
-        if let Some(query) = Self::totals_by_seeks(shared, table, scheme, range) {
-            return Ok(Self { query, statements: vec![Vec::new()], group_columns: 0 });
-        }
         let selection = Selection::new(Rows::Range(range));
         Self::new(shared, table, scheme, &selection, |rows, hashed| hashed.totals(rows))
-    }
-
-    fn totals_by_seeks(
-        shared: &Shared,
-        table: &PinnedPart,
-        scheme: &Scheme,
-        range: KeyRange,
-    ) -> Option<RemoteQuery> {
-        if !seeks::gains_in_hashing(table) {
-            return None;
-        }
-        let hashed = HashColumns::new(&shared.comparison, scheme, &table.part)?;
-        let sum = Abilities::new(&*table.part.remote()?.dialect, true).checksum(&hashed.row)?;
-        seeks::by_bucket(table, &shared.comparison.fields, scheme, range, vec![sum])
     }
 
     /// For the groups, the bucket, the key's id, the digests that `reply` has, and then `values`.
