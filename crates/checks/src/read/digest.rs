@@ -86,36 +86,9 @@ impl RowDigest {
         totals
     }
 
-    /// As bytes, without the fields that none of them uses.
-    pub fn pack(digests: &[Self]) -> Vec<u8> {
-        let is_long = digests.iter().any(|digest| {
-            digest.group != 0 || digest.decisive != 0 || i64::try_from(digest.key_id).is_err()
-        });
-        let mut bytes = vec![0; 1 + digests.len() * if is_long { LONG } else { SHORT }];
-        bytes[0] = is_long.into();
-        if is_long {
-            for (record, digest) in bytes[1..].chunks_exact_mut(LONG).zip(digests) {
-                record.copy_from_slice(&digest.to_bytes());
-            }
-        } else {
-            for (record, digest) in bytes[1..].chunks_exact_mut(SHORT).zip(digests) {
-                record[..4].copy_from_slice(&digest.bucket.to_le_bytes());
-                record[4..12].copy_from_slice(&digest.row.to_le_bytes());
-                record[12..].copy_from_slice(&(digest.key_id as i64).to_le_bytes());
-            }
-        }
-        bytes
-    }
-
-    pub fn unpack(bytes: &[u8]) -> Option<impl Iterator<Item = Self>> {
-        let (is_long, records) = bytes.split_first()?;
-        let records = records.chunks_exact(if *is_long == 1 { LONG } else { SHORT });
-        records.remainder().is_empty().then(|| records.map(Self::from_bytes))
-    }
-
     #[inline]
-    fn to_bytes(self) -> [u8; LONG] {
-        let mut bytes = [0; LONG];
+    pub(super) fn to_bytes(self) -> [u8; DIGEST_BYTES] {
+        let mut bytes = [0; DIGEST_BYTES];
         bytes[..4].copy_from_slice(&self.bucket.to_le_bytes());
         bytes[4..12].copy_from_slice(&self.row.to_le_bytes());
         bytes[12..28].copy_from_slice(&self.key_id.to_le_bytes());
@@ -125,26 +98,22 @@ impl RowDigest {
     }
 
     #[inline]
-    fn from_bytes(bytes: &[u8]) -> Self {
+    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
         fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
             bytes.get(at..).and_then(<[u8]>::first_chunk).copied().unwrap_or([0; N])
         }
         Self {
             bucket: i32::from_le_bytes(field(bytes, 0)),
             row: u64::from_le_bytes(field(bytes, 4)),
-            key_id: match bytes.len() {
-                SHORT => i64::from_le_bytes(field(bytes, 12)).into(),
-                _ => i128::from_le_bytes(field(bytes, 12)),
-            },
+            key_id: i128::from_le_bytes(field(bytes, 12)),
             decisive: u64::from_le_bytes(field(bytes, 28)),
             group: u32::from_le_bytes(field(bytes, 36)),
         }
     }
 }
 
-/// The lengths of a digest in bytes: with a small key id only, and whole.
-const SHORT: usize = 20;
-const LONG: usize = 40;
+/// The length of a whole digest in bytes.
+pub(super) const DIGEST_BYTES: usize = 40;
 
 impl Spill for RowDigest {
     fn bytes(&self) -> usize {
@@ -156,7 +125,7 @@ impl Spill for RowDigest {
     }
 
     fn read(input: &mut impl Read) -> io::Result<Self> {
-        let mut bytes = [0; LONG];
+        let mut bytes = [0; DIGEST_BYTES];
         input.read_exact(&mut bytes)?;
         Ok(Self::from_bytes(&bytes))
     }

@@ -22,6 +22,7 @@ mod groups;
 mod hasher;
 mod intervals;
 mod open;
+mod packing;
 mod parallel;
 mod placement;
 mod proof;
