@@ -64,18 +64,28 @@ impl Cells {
     pub fn zip<'a, T>(&'a self, rows: &mut [T], mut visit: impl FnMut(&mut T, Cell<'a>)) {
         macro_rules! each {
             ($values:expr, $cell:expr) => {
-                for (at, (row, value)) in rows.iter_mut().zip($values).enumerate() {
-                    match &self.nulls {
-                        Some(nulls) if nulls.is_null(at) => visit(row, Cell::Null),
-                        _ => visit(row, $cell(value)),
+                match self.nulls.as_ref().filter(|nulls| nulls.null_count() > 0) {
+                    None => {
+                        for (row, value) in rows.iter_mut().zip($values) {
+                            visit(row, $cell(value));
+                        }
+                    }
+                    Some(nulls) => {
+                        for ((row, value), is_valid) in rows.iter_mut().zip($values).zip(nulls) {
+                            match is_valid {
+                                true => visit(row, $cell(value)),
+                                false => visit(row, Cell::Null),
+                            }
+                        }
                     }
                 }
             };
         }
-        let text = |text: Option<&'a str>| Cell::Text(text.unwrap_or_default().into());
         match &self.data {
-            Data::Text(array) => each!(array, text),
-            Data::TextViews(array) => each!(array, text),
+            Data::Text(array) => each!(0..array.len(), |at| Cell::Text(array.value(at).into())),
+            Data::TextViews(array) => {
+                each!(0..array.len(), |at| Cell::Text(array.value(at).into()))
+            }
             Data::Integers(array) => each!(array.values(), |n: &i64| Cell::Scaled((*n).into(), 0)),
             Data::Decimals(array, at) => each!(array.values(), |n: &i128| Cell::Scaled(*n, *at)),
             Data::Floats(array) => each!(array.values(), |value: &f64| Cell::Float(*value)),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use concord_canon::{Role, SOURCE, TARGET};
 use concord_error::{Result, error};
+use concord_report::RowAccount;
 use datafusion::common::HashSet;
 
 use super::audit::Audit;
@@ -28,10 +29,10 @@ impl Diff {
         }
         let scan =
             Scan::expecting(self.differences_per_bucket, &plan, sides.reader(), range).await?;
+        let account =
+            |bucket| (bucket, RowAccount { rows: scan.rows(bucket), ..RowAccount::default() });
+        self.accounts.append(&mut scan.buckets().map(account).collect());
         for role in Role::BOTH {
-            for (bucket, total) in scan.totals[role].iter() {
-                self.accounts.entry(bucket).or_default().rows[role] = total.rows;
-            }
             if !sides.is_steady(role) && !self.notes.contains(&Note::NoSnapshot(role)) {
                 self.notes.push(Note::NoSnapshot(role));
             }

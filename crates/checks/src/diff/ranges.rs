@@ -43,8 +43,12 @@ impl Diff {
 
     /// Adds all that a range has found.
     pub async fn absorb(&mut self, range: Self) -> Result<()> {
-        for (bucket, account) in range.accounts {
-            *self.accounts.entry(bucket).or_default() += account;
+        if self.accounts.is_empty() {
+            self.accounts = range.accounts;
+        } else {
+            for (bucket, account) in range.accounts {
+                *self.accounts.entry(bucket).or_default() += account;
+            }
         }
         range.notes.into_iter().for_each(|note| self.add_note(note));
         for (kept, rows) in self.first_rows.iter_mut().zip(range.first_rows) {

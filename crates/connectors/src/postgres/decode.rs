@@ -96,7 +96,9 @@ fn column(raw: &BinaryArray, ty: &Type) -> Option<ArrayRef> {
     let large = |bytes: &[u8]| Some(i64::from_be_bytes(bytes.try_into().ok()?));
     match *ty {
         Type::BYTEA => Some(Arc::new(raw.clone())),
-        Type::VARCHAR | Type::NAME => texts(raw, |bytes| String::from_utf8(bytes.into()).ok()),
+        Type::VARCHAR | Type::NAME => {
+            Some(Arc::new(StringArray::try_from_binary(raw.clone()).ok()?))
+        }
         Type::BOOL => {
             let flags = raw.iter().map(|bytes| bytes.map(|bytes| bytes != [0]));
             Some(Arc::new(flags.collect::<BooleanArray>()))

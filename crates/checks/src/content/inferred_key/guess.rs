@@ -1,12 +1,12 @@
 //! Guesses keys from the first rows of both sides, and from the names of their columns.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use concord_canon::{Form, PerSide, Role, SOURCE, TARGET, Value};
 use concord_error::Result;
+use datafusion::common::{HashMap, HashSet};
 
 use crate::bind::{Comparison, Field, Fields};
 use crate::content::probe::{hash_value, read_rows};
