@@ -4,7 +4,7 @@
 //! Invariant: two values move a state alike just when their canonical texts are equal, but for a
 //! collision of 64 bits.
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use rapidhash::v3::{DEFAULT_RAPID_SECRETS, RapidSecrets, rapidhash_v3_inline};
 
 use crate::number::plain_decimal;
 use crate::{Cell, Form, Kind, Reading, Value, Zone, calendar};
@@ -65,7 +65,7 @@ impl<'a> Fingerprint<'a> {
             }
             (Cell::Float(value), Plain::Floats) => Some(float(state, *value)),
             (Cell::Text(text), Plain::Texts) if !text.is_empty() => {
-                Some(xxh3_64_with_seed(text.as_bytes(), state))
+                Some(seeded(text.as_bytes(), state))
             }
             (Cell::Text(text), Plain::Numbers { most_decimals }) if self.parses_texts => {
                 let plain = plain_decimal(text.as_bytes());
@@ -93,7 +93,7 @@ impl<'a> Fingerprint<'a> {
             Value::Boolean(flag) => Some(number(state, (*flag).into(), 0)),
             Value::Number(text) => scaled(text).map(|(digits, scale)| number(state, digits, scale)),
             Value::Float { value, .. } => Some(float(state, *value)),
-            Value::Text(text) => Some(xxh3_64_with_seed(text.as_bytes(), state)),
+            Value::Text(text) => Some(seeded(text.as_bytes(), state)),
             Value::Date(_) | Value::Timestamp { .. } => {
                 value.as_nanos().and_then(|nanos| moment(state, nanos))
             }
@@ -102,16 +102,22 @@ impl<'a> Fingerprint<'a> {
         short.unwrap_or_else(|| {
             let mut text = String::new();
             reading.write_reduced(value, &mut text);
-            xxh3_64_with_seed(text.as_bytes(), word(state, Tag::Canonical, 0, 0))
+            seeded(text.as_bytes(), word(state, Tag::Canonical, 0, 0))
         })
     }
+}
+
+/// It is the protected form of rapidhash, in which no input can wipe out the seed.
+#[inline(always)]
+fn seeded(bytes: &[u8], seed: u64) -> u64 {
+    rapidhash_v3_inline::<true, false, true>(bytes, &RapidSecrets { seed, ..DEFAULT_RAPID_SECRETS })
 }
 
 /// The byte 0xFF is in no UTF-8, so these sixteen bytes are no text's.
 #[inline(always)]
 fn word(state: u64, tag: Tag, bits: u64, more: u32) -> u64 {
     let head = 0xFF | (tag as u64) << 8 | u64::from(more) << 32;
-    xxh3_64_with_seed(&(u128::from(bits) << 64 | u128::from(head)).to_le_bytes(), state)
+    seeded(&(u128::from(bits) << 64 | u128::from(head)).to_le_bytes(), state)
 }
 
 #[inline(always)]

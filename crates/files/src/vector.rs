@@ -1,5 +1,9 @@
-//! Looks at 16 bytes at a time. Each answer has a bit for each byte, the first in the lowest.
+//! Looks at many bytes at a time. Each answer has a bit for each byte, the first in the lowest.
+//!
+//! Every CPU has vectors of 16 bytes. Wider ones are chosen as the program runs, by `fearless_simd`.
 
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
 use wide::u8x16;
 
 /// 16 bytes of a text. Past its end they are NUL.
@@ -16,7 +20,13 @@ impl Vector {
 
     #[inline(always)]
     pub fn equal_to(self, byte: u8) -> u32 {
-        self.0.simd_eq(u8x16::splat(byte)).to_bitmask()
+        self.equal_to_each([byte; Self::BYTES])
+    }
+
+    /// The same, with another byte for each place.
+    #[inline(always)]
+    pub fn equal_to_each(self, bytes: [u8; Self::BYTES]) -> u32 {
+        self.0.simd_eq(u8x16::from(bytes)).to_bitmask()
     }
 
     /// The bytes from `first` to `last`.
@@ -66,35 +76,39 @@ pub fn short_integer(bytes: &[u8], start: usize, length: usize) -> Option<i64> {
 
 /// The positions in a text of four bytes, in order. None of the four is NUL. Unlike `memchr`, it
 /// does not start again after each, so it suits bytes that come every few positions.
-pub struct Positions<'a> {
+pub struct Positions<'a, S: Simd> {
     bytes: &'a [u8],
-    wanted: [u8x16; 4],
+    wanted: [u8x64<S>; 4],
     /// The end of the bytes that `found` is about.
     end: usize,
     found: u64,
 }
 
-impl<'a> Positions<'a> {
+impl<'a, S: Simd> Positions<'a, S> {
     const STEP: usize = u64::BITS as usize;
 
-    pub fn new(bytes: &'a [u8], wanted: [u8; 4]) -> Self {
-        Self { bytes, wanted: wanted.map(u8x16::splat), end: 0, found: 0 }
+    /// Of those from `start` on.
+    #[inline(always)]
+    pub fn new(simd: S, bytes: &'a [u8], start: usize, wanted: [u8; 4]) -> Self {
+        let [a, b, c, d] = wanted;
+        let wanted = [
+            u8x64::splat(simd, a),
+            u8x64::splat(simd, b),
+            u8x64::splat(simd, c),
+            u8x64::splat(simd, d),
+        ];
+        Self { bytes, wanted, end: start, found: 0 }
     }
 
     #[inline(always)]
     fn find_in(&self, step: &[u8; u64::BITS as usize]) -> u64 {
         let [a, b, c, d] = self.wanted;
-        let mut found = 0;
-        for (index, bytes) in step.as_chunks().0.iter().enumerate() {
-            let bytes = u8x16::from(*bytes);
-            let equal = bytes.simd_eq(a) | bytes.simd_eq(b) | bytes.simd_eq(c) | bytes.simd_eq(d);
-            found |= u64::from(equal.to_bitmask()) << (index * Vector::BYTES);
-        }
-        found
+        let bytes = u8x64::from_slice(a.simd, step);
+        (bytes.simd_eq(a) | bytes.simd_eq(b) | bytes.simd_eq(c) | bytes.simd_eq(d)).to_bitmask()
     }
 }
 
-impl Iterator for Positions<'_> {
+impl<S: Simd> Iterator for Positions<'_, S> {
     type Item = usize;
 
     #[inline(always)]

@@ -10,12 +10,13 @@ use std::ops::RangeInclusive;
 
 use concord_canon::{Form, Kind, PerSide, Role};
 use concord_error::Result;
+use concord_federation::files::FileTable;
 use futures::TryStreamExt;
 
 use crate::bind::Fields;
 use crate::read::{
-    Buckets, Extent, Intervals, KeyColumn, KeyCoverage, KeyExtent, KeySurveyor, Ranges, Scheme,
-    Unit,
+    Buckets, Extent, HashMethod, Intervals, KeyColumn, KeyCoverage, KeyExtent, KeySurveyor, Ranges,
+    Scheme, Unit,
 };
 
 const ROWS_IF_UNKNOWN: u64 = 1_000_000;
@@ -39,7 +40,8 @@ const CROWDED_FULLEST: u64 = 16;
 const INTERVAL_ROWS: u64 = 25_000;
 /// The search for a row's interval nests one `CASE` for each halving, and SQL Server allows ten.
 const MAX_INTERVALS: u64 = 256;
-/// From this many rows on, a width is rounded so that a finer scan can split it.
+/// From this many rows on, a width is rounded so that a finer scan can split it. Where no source
+/// hashes, it is rounded so that no bucket cuts through a run in the log of a text file.
 const MIN_ROWS_TO_ROUND: u64 = 200_000;
 
 /// What is known before any key has been read.
@@ -87,7 +89,7 @@ impl Sizing {
         let count = self.count(fields, Some(rows));
         let core = hull(parts.iter().map(|(_, part)| part.core)).unwrap_or_default();
         let shares_positions = scheme.exact_key.fields.len() > 1 || first.unit == Unit::UuidPrefix;
-        let buckets = match self.ranges(first, core, rows, count) {
+        let buckets = match self.ranges(first, core, rows, count, scheme.method) {
             Some(ranges) if !are_crowded(sides, &ranges, rows, count, shares_positions).await? => {
                 Buckets::Ranges(ranges)
             }
@@ -103,20 +105,27 @@ impl Sizing {
     fn ranges(
         &self,
         column: KeyColumn,
-        [low, high]: [i128; 2],
+        [mut low, high]: [i128; 2],
         rows: u64,
         count: u64,
+        method: HashMethod,
     ) -> Option<Ranges> {
         let KeyColumn { field, unit } = column;
         let limits = if unit == Unit::Day { Unit::DAYS } else { NUMBERS };
         if !limits.contains(&low) || !limits.contains(&high) {
             return None;
         }
-        let span = (high - low + 1) as u64;
-        let mut width = span.div_ceil(count);
+        let mut width = ((high - low + 1) as u64).div_ceil(count);
         if self.buckets.is_none() && rows >= MIN_ROWS_TO_ROUND && width > 3 * Buckets::MAX_PARTS {
             width = width.next_multiple_of(Buckets::MAX_PARTS);
+            if unit == Unit::Number && matches!(method, HashMethod::Local { .. }) {
+                low -= low.rem_euclid(FileTable::KEY_GRAIN.into());
+                width = ((high - low + 1) as u64)
+                    .div_ceil(count)
+                    .next_multiple_of(FileTable::KEY_GRAIN);
+            }
         }
+        let span = (high - low + 1) as u64;
         Some(Ranges { field, unit, low: low as i64, width, count: span.div_ceil(width) })
     }
 

@@ -214,6 +214,11 @@ impl Ranges {
         KeyColumn { field: self.field, unit: self.unit }
     }
 
+    /// Whether each bucket starts at a multiple of this.
+    pub fn start_at_multiples_of(&self, grain: u64) -> bool {
+        self.low.unsigned_abs().is_multiple_of(grain) && self.width.is_multiple_of(grain)
+    }
+
     /// The position at which a bucket starts.
     pub fn start(&self, bucket: u64) -> i128 {
         i128::from(self.low) + i128::from(bucket) * i128::from(self.width)

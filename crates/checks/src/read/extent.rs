@@ -134,7 +134,7 @@ fn declared_extent(table: &PinnedPart, column: usize) -> Option<(u64, [i64; 2])>
 /// Batches that start with one column of the key.
 pub(super) fn read_column(table: &PinnedPart, column: usize) -> Batches<'static> {
     let read = || table.rows(RowRequest::new(vec![column], Disclosure::Key));
-    table.logged_rows(column).unwrap_or_else(read)
+    table.logged_keys(column).unwrap_or_else(read)
 }
 
 async fn read_keys(table: &PinnedPart, key: &Field) -> Result<KeyExtent> {

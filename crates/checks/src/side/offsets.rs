@@ -56,9 +56,15 @@ impl PinnedPart {
         self.whole_column(column).is_some_and(|(files, column)| files.is_logged_as_rising(column))
     }
 
-    /// Such a column and the marks of all the rows, if they can be had without reading.
-    pub fn logged_rows(&self, column: usize) -> Option<Batches<'static>> {
+    /// Such a column, if it can be had without reading.
+    pub fn logged_keys(&self, column: usize) -> Option<Batches<'static>> {
         let (files, column) = self.whole_column(column)?;
-        Some(self.watched(files.scan_log(column)?))
+        Some(self.watched(files.logged_keys(column)?))
+    }
+
+    /// The same for [`FileTable::logged_runs`].
+    pub fn logged_runs(&self, column: usize, may_join_rows: bool) -> Option<Batches<'static>> {
+        let (files, column) = self.whole_column(column)?;
+        Some(self.watched(files.logged_runs(column, may_join_rows)?))
     }
 }

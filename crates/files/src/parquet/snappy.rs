@@ -6,6 +6,8 @@
 
 use std::hint::select_unpredictable;
 
+use fearless_simd::{Level, dispatch};
+
 pub const BLOCK_BYTES: usize = 1 << 16;
 /// No element gives more than this for each of its bytes.
 const MAX_EXPANSION: usize = 22;
@@ -62,7 +64,12 @@ pub fn decompress(input: &[u8], output: &mut [u8]) -> Option<Vec<u32>> {
 
 /// Decompresses until `output` has at least `wanted` bytes. It may overwrite what lies after those.
 /// `None` if an element is cut off, or reaches outside `output`.
-pub fn advance(
+pub fn advance(input: &[u8], output: &mut [u8], at: Position, wanted: usize) -> Option<Position> {
+    dispatch!(Level::new(), _ => all_elements(input, output, at, wanted))
+}
+
+#[inline(always)]
+fn all_elements(
     input: &[u8],
     output: &mut [u8],
     mut at: Position,
@@ -79,7 +86,7 @@ pub fn advance(
 
 /// Takes short literals and plain copies, for as long as both buffers have room to spare. Each is
 /// moved as a fixed number of bytes, which takes no call, and the next one overwrites the excess.
-#[inline]
+#[inline(always)]
 fn common_elements(input: &[u8], output: &mut [u8], at: Position, wanted: usize) -> Position {
     let Position { mut read, mut written } = at;
     while written < wanted

@@ -6,6 +6,7 @@
 //!
 //! Invariant: texts have the same shape only if [`super::Tally::add`] counts them alike.
 
+use std::hint::select_unpredictable;
 use std::sync::LazyLock;
 
 use super::date::{MONTHS, WEEKDAYS};
@@ -62,7 +63,8 @@ impl Prefixes {
     pub fn words(&self, head: &Head) -> Option<Shape> {
         let start = padded(head, 0);
         let is_ascii = u32::from_le_bytes(start) & 0x80_8080 == 0;
-        (start[0].is_ascii_alphabetic() & is_ascii & !self.0[Self::index(start)]).then_some(WORDS)
+        let is_words = start[0].is_ascii_alphabetic() & is_ascii & !self.0[Self::index(start)];
+        select_unpredictable(is_words, Some(WORDS), None)
     }
 
     /// Of any text that has a shape.
@@ -87,18 +89,20 @@ pub fn literal(head: &Head, length: usize) -> Option<Shape> {
     let is_true = (length == 4) & is(b"true");
     let is_false = (length == 5) & is(b"fals") & (head[4] | 0x20 == b'e');
     let is_null = (length == 4) & (word == u32::from_le_bytes(*b"null"));
-    (is_true | is_false | is_null).then_some(if is_null { NULL_WORD } else { BOOLEAN })
+    let shape = select_unpredictable(is_null, Some(NULL_WORD), None);
+    select_unpredictable(is_true | is_false, Some(BOOLEAN), shape)
 }
 
 /// Of the most usual numbers: short, with no sign, no 0 in front, and no other mark than a point.
 #[inline(always)]
 pub fn short_number(head: &Head, length: usize) -> Option<Shape> {
+    // No text has the byte 0xFF, so no number goes on at the last place or starts with a point.
     let bytes = Vector::load(head, 0);
-    let end = 1_u32 << (length % Vector::BYTES);
-    let marks = !bytes.digits() & (end - 1);
-    let strays = marks & (marks.wrapping_sub(1) | !bytes.equal_to(b'.'));
-    let is_short_number = (strays == 0) & (length < Vector::BYTES) & matches!(head[0], b'1'..=b'9');
-    is_short_number.then_some(length as u32 | (marks | end).trailing_zeros() << 6)
+    let others = !bytes.within(*b"100000000000000\xFF", *b"999999999999999\xFF");
+    let points = bytes.equal_to_each(*b"\xFF..............\xFF");
+    let first_other = others & others.wrapping_neg();
+    let end = (others ^ (first_other & points)).trailing_zeros();
+    (end as usize == length).then_some(end | others.trailing_zeros() << 6)
 }
 
 /// Of digits with a minus or none, and one point or comma or none.

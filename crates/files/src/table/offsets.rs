@@ -7,7 +7,9 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use concord_connectors::Batches;
+use concord_error::Result;
 use futures::{StreamExt, stream};
 
 use super::columns::Slot;
@@ -44,6 +46,9 @@ pub struct DigestedTables {
 pub(super) type Placed = Option<(usize, Spelling)>;
 
 impl FileTable {
+    /// The keys of a logged run all lie between two neighbouring multiples of this.
+    pub const KEY_GRAIN: u64 = KeyLog::GRAIN as u64;
+
     /// The position at which a scan finds the marks, which must be its last. `None` unless all its
     /// files are uncompressed UTF-8 text on disk.
     pub fn marks_position(&self) -> Option<usize> {
@@ -143,14 +148,31 @@ impl FileTable {
         })
     }
 
-    /// What a scan of such a column and of the marks would give, but as integers and with no
-    /// reading of the files.
-    pub fn scan_log(&self, column: usize) -> Option<Batches<'static>> {
+    /// What a scan of such a column would give, but as integers and with no reading of the files.
+    pub fn logged_keys(&self, column: usize) -> Option<Batches<'static>> {
+        self.scan_log(column, |log, chunk, _| Ok(vec![log.keys(chunk)?]))
+    }
+
+    /// The same for the runs of rows, as [`KeyLog::runs`] gives them. Without `may_join_rows`, that
+    /// is only if each is one row.
+    pub fn logged_runs(&self, column: usize, may_join_rows: bool) -> Option<Batches<'static>> {
         if let Mode::Digesting(digested) = &self.mode
             && digested.iter().any(|what| *what != Digested::WholeRow)
         {
             return None;
         }
+        if !may_join_rows && self.logs(column)?.iter().any(|(_, log)| log.has_joined_rows) {
+            return None;
+        }
+        self.scan_log(column, |log, chunk, base| Ok(log.runs(chunk, base)?.into()))
+    }
+
+    /// `columns` makes those of a log's chunk, given the size of the files before that one.
+    fn scan_log(
+        &self,
+        column: usize,
+        columns: fn(&KeyLog, usize, u64) -> Result<Vec<ArrayRef>>,
+    ) -> Option<Batches<'static>> {
         let chunks = |(index, log): (usize, &KeyLog)| (0..log.chunks()).map(move |at| (index, at));
         let chunks: Vec<_> = self.logs(column)?.into_iter().flat_map(chunks).collect();
         let files = Arc::clone(&self.files);
@@ -162,9 +184,9 @@ impl FileTable {
                 // A file that has changed since is an error, as it is for any scan.
                 object.range(0, 0).map_err(|error| object.add_context(error))?;
                 let log = part.text().and_then(TextFile::log);
-                let columns = log.map(|log| log.read(chunk, part.base)).transpose()?;
-                let rows = columns.as_ref().map_or(0, |[keys, _]| keys.len());
-                batch(columns.into_iter().flatten().collect(), rows)
+                let arrays = log.map_or(Ok(Vec::new()), |log| columns(log, chunk, part.base))?;
+                let rows = arrays.first().map_or(0, |keys| keys.len());
+                batch(arrays, rows)
             })
         };
         Some(stream::iter(chunks).map(read).buffered(READ_AT_ONCE).boxed())

@@ -176,7 +176,8 @@ impl Decoded {
             );
         }
         // A long row is parsed again after each fill, so the window doubles.
-        let wanted = self.window.len().max(CHUNK_BYTES);
+        let is_long = self.window.len() > 4 * CHUNK_BYTES;
+        let wanted = if is_long { self.window.len() } else { CHUNK_BYTES };
         if self.window.len() > MAX_BATCH_BYTES {
             let reserved = self.reservation.grow_to(COPIES_OF_A_ROW * (self.window.len() + wanted));
             reserved.map_err(|error| self.at(0, error))?;

@@ -1,19 +1,17 @@
 //! CSV and its kin. A file's dialect is the likeliest one that reads all of it.
 
-use std::ops::Range;
-
 use concord_error::{Error, ErrorKind, Result, error};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::block::{Blocks, Limit};
-use super::decode::Decoded;
+use super::decode::{Decoded, Position};
 use super::detect::{Head, Trial};
 use super::dialect::{COPY_NULL, Dialect, Halt, Quoting};
 use super::header::HeaderOrigin;
 use super::layout::{Body, Grid, Layout};
 use super::observations::Observations;
-use super::pieces::{self, Pass};
+use super::pieces::{self, Pass, Piece};
 use super::row::Row;
 use super::survey::Surveyor;
 use super::{Grammar, Parsed, Reach, Remarks, Rows, TextFile, VisitParsed, untyped_with_null};
@@ -51,6 +49,13 @@ struct Parser<'a> {
 struct FirstPass<'a> {
     parser: Parser<'a>,
     surveyor: Surveyor<'a>,
+}
+
+/// What the parser of a piece has found out.
+struct Noted {
+    seen: Observations,
+    blank_rows: u64,
+    has_null_rows: bool,
 }
 
 /// A file that is being opened.
@@ -223,6 +228,8 @@ fn is_one_column_of_numbers(file: &TextFile) -> bool {
 }
 
 impl<'a> Pass<'a> for FirstPass<'a> {
+    type Noted = Noted;
+
     fn surveyor(&mut self) -> &mut Surveyor<'a> {
         &mut self.surveyor
     }
@@ -237,24 +244,34 @@ impl<'a> Pass<'a> for FirstPass<'a> {
         self.parser.body.has_independent_rows()
     }
 
-    fn fork(&self, rows: usize) -> Self {
+    fn fork(&self) -> Self {
         let parser = self.parser.delimited.later_parser(self.parser.body.first_row);
         Self {
             parser: Parser { seen: Some(Observations::default()), ..parser },
-            surveyor: self.surveyor.fork(rows),
+            surveyor: self.surveyor.fork(),
         }
     }
 
-    fn join(&mut self, piece: Self, lines: Range<u64>) -> bool {
-        // A last line with no line end is not among `lines`.
-        if lines.end >= self.parser.end_line {
+    fn manner(&self) -> String {
+        format!("{:?}", (self.parser.delimited, self.parser.body.first_row, self.surveyor.manner()))
+    }
+
+    fn into_piece(self, offset: u64, line_ends: u64) -> Piece<Noted> {
+        let Body { blank_rows, has_null_rows, .. } = self.parser.body;
+        let noted = Noted { seen: self.parser.seen.unwrap_or_default(), blank_rows, has_null_rows };
+        Piece { seen: self.surveyor.into_seen(offset), noted, line_ends }
+    }
+
+    fn join(&mut self, piece: &Piece<Noted>, start: Position) -> bool {
+        // The line after its last line end may be in the piece too.
+        if start.line + piece.line_ends >= self.parser.end_line {
             return false;
         }
         let Parser { body, seen, .. } = &mut self.parser;
-        body.blank_rows += piece.parser.body.blank_rows;
-        body.has_null_rows |= piece.parser.body.has_null_rows;
-        seen.get_or_insert_default().merge(piece.parser.seen.unwrap_or_default());
-        self.surveyor.join(piece.surveyor, lines.start - 1);
+        body.blank_rows += piece.noted.blank_rows;
+        body.has_null_rows |= piece.noted.has_null_rows;
+        seen.get_or_insert_default().merge(piece.noted.seen);
+        self.surveyor.join(&piece.seen, start);
         true
     }
 }

@@ -7,17 +7,26 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use xxhash_rust::xxh3::{xxh3_64_with_secret, xxh3_64_with_seed};
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_inline, rapidhash_v3_nano_inline};
 
 use super::block::{Block, Span};
 use super::row::Row;
 
-/// Nobody who writes a file can know it, and so choose two rows that collide.
-static SEED: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
+/// Nobody who writes a file can know them, and so choose two rows that collide.
+static SECRETS: LazyLock<RapidSecrets> =
+    LazyLock::new(|| RapidSecrets::seed(RandomState::new().hash_one(0)));
 
-/// Stands in for the seed, from which xxh3 would make a secret anew for each long row.
-static SECRET: LazyLock<[u8; 192]> =
-    LazyLock::new(|| std::array::from_fn(|at| xxh3_64_with_seed(&at.to_le_bytes(), *SEED) as u8));
+/// The digest of a row or a cell, after others whose digest is `state`.
+#[inline(always)]
+fn chained(state: u64, bytes: &[u8]) -> u64 {
+    let secrets = RapidSecrets { seed: SECRETS.seed ^ state, ..*SECRETS };
+    rapidhash_v3_nano_inline::<true, false>(bytes, &secrets)
+}
+
+/// The digest of many rows together.
+pub fn of_long_text(text: &str) -> u64 {
+    rapidhash_v3_inline::<true, false, false>(text.as_bytes(), &SECRETS)
+}
 
 /// What a digest is of.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,26 +39,21 @@ pub enum Digested {
 impl Digested {
     #[inline(always)]
     pub fn of_block_row(&self, block: &Block<'_>, row: usize, cells: &[Span]) -> u64 {
-        let Self::Cells(runs) = self else {
-            return xxh3_64_with_secret(block.row_bytes(row), &*SECRET);
-        };
-        runs.iter().fold(*SEED, |state, run| {
+        let Self::Cells(runs) = self else { return chained(0, block.row_bytes(row)) };
+        runs.iter().fold(0, |state, run| {
             let span = |position: &usize| cells.get(*position).copied().unwrap_or_default().range();
-            xxh3_64_with_seed(
-                &block.text.as_bytes()[span(run.start()).start..span(run.end()).end],
-                state,
-            )
+            chained(state, &block.text.as_bytes()[span(run.start()).start..span(run.end()).end])
         })
     }
 
-    /// It starts from another seed, since it digests other bytes: the line end too, or the cells
+    /// It starts from another state, since it digests other bytes: the line end too, or the cells
     /// without their quotes.
     pub fn of_single_row(&self, row: &Row, raw: &str) -> u64 {
-        let seed = xxh3_64_with_seed(b"a single row", *SEED);
-        let Self::Cells(runs) = self else { return xxh3_64_with_seed(raw.as_bytes(), seed) };
-        runs.iter().cloned().flatten().fold(seed, |state, position| {
+        let start = chained(1 << 32, b"a single row");
+        let Self::Cells(runs) = self else { return chained(start, raw.as_bytes()) };
+        runs.iter().cloned().flatten().fold(start, |state, position| {
             let cell = row.cell(position);
-            xxh3_64_with_seed(&[cell.sort as u8], xxh3_64_with_seed(cell.text.as_bytes(), state))
+            chained(chained(state, cell.text.as_bytes()), &[cell.sort as u8])
         })
     }
 }

@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
 
 use concord_canon::JsonMembers;
 use concord_error::{Error, Result, error};
@@ -12,8 +11,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::block::{Blocks, Limit, Opening};
-use super::decode::Decoded;
-use super::pieces::{self, Pass};
+use super::decode::{Decoded, Position};
+use super::pieces::{self, Pass, Piece};
 use super::row::{Row, Sort};
 use super::survey::Surveyor;
 use super::{
@@ -152,6 +151,9 @@ impl Members {
 }
 
 impl<'a> Pass<'a> for FirstPass<'a> {
+    /// The keys, and whether there were arrays.
+    type Noted = (Keys, bool);
+
     fn surveyor(&mut self) -> &mut Surveyor<'a> {
         &mut self.surveyor
     }
@@ -166,21 +168,32 @@ impl<'a> Pass<'a> for FirstPass<'a> {
         !self.parser.has_arrays
     }
 
-    fn fork(&self, rows: usize) -> Self {
-        Self { parser: self.parser.json.parser(), surveyor: self.surveyor.fork(rows) }
+    fn fork(&self) -> Self {
+        Self { parser: self.parser.json.parser(), surveyor: self.surveyor.fork() }
+    }
+
+    fn manner(&self) -> String {
+        let Json { wrapper, keys, block_cells, .. } = &self.parser.json;
+        format!("{:?}", (wrapper, &keys.names, block_cells, self.surveyor.manner()))
+    }
+
+    fn into_piece(self, offset: u64, line_ends: u64) -> Piece<Self::Noted> {
+        let noted = (self.parser.json.keys, self.parser.has_arrays);
+        Piece { seen: self.surveyor.into_seen(offset), noted, line_ends }
     }
 
     /// A key that was new to the piece must have got the position that it has in the file.
-    fn join(&mut self, piece: Self, lines: Range<u64>) -> bool {
+    fn join(&mut self, piece: &Piece<Self::Noted>, start: Position) -> bool {
         let keys = &mut self.parser.json.keys;
-        let in_piece = piece.parser.json.keys;
-        if in_piece.names.starts_with(&keys.names) {
-            *keys = in_piece;
-        } else if !keys.names.starts_with(&in_piece.names) {
-            return false;
+        let (in_piece, has_arrays) = &piece.noted;
+        if !keys.names.starts_with(&in_piece.names) {
+            if !in_piece.names.starts_with(&keys.names) {
+                return false;
+            }
+            keys.clone_from(in_piece);
         }
-        self.parser.has_arrays |= piece.parser.has_arrays;
-        self.surveyor.join(piece.surveyor, lines.start - 1);
+        self.parser.has_arrays |= has_arrays;
+        self.surveyor.join(&piece.seen, start);
         true
     }
 }

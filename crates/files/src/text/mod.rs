@@ -6,7 +6,7 @@
 //! | `dialect`, `json`, `workbook` | Parse single rows. They define what a file means |
 //! | `block` | Splits many usual rows at once, with vector instructions |
 //! | `detect`, `header`, `layout` | Find the dialect, and where the table lies |
-//! | `survey`, `pieces`, `key_log` | The first pass: what the cells hold, and where the rows are |
+//! | `survey`, `pieces`, `shared_spans`, `key_log` | The first pass: what the cells hold, and where the rows are |
 //! | `rows`, `marks`, `digest` | Later passes |
 
 mod block;
@@ -25,6 +25,7 @@ mod observations;
 mod pieces;
 mod row;
 mod rows;
+mod shared_spans;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -56,9 +57,13 @@ use crate::store::Object;
 use crate::{Sink, TextOptions};
 
 const PIECE_BYTES: u64 = 2 << 20;
+const SPAN_BYTES: usize = 128 << 10;
 const MAX_THREADS: usize = 16;
 /// What the key logs of one table keep in memory.
 const LOG_BYTES: usize = 16 << 20;
+/// From this many rows on, a log has runs of several rows. A check of so many has buckets that
+/// are whole grains.
+const ROWS_TO_JOIN: u64 = 250_000;
 /// Each log may have an open file.
 const MAX_LOGS: usize = 16;
 
@@ -72,7 +77,10 @@ pub struct Reach {
     /// The rest changes only the speed. With 0 there are no blocks, and no key log.
     block_cells: usize,
     log_bytes: usize,
+    rows_to_join: u64,
     piece_bytes: u64,
+    /// A power of two.
+    span_bytes: usize,
     threads: usize,
 }
 
@@ -86,7 +94,9 @@ impl Reach {
             describes_only,
             block_cells: if describes_only { 0 } else { block::BLOCK_CELLS },
             log_bytes: if files <= MAX_LOGS { LOG_BYTES / files } else { 0 },
+            rows_to_join: ROWS_TO_JOIN,
             piece_bytes: PIECE_BYTES,
+            span_bytes: SPAN_BYTES,
             threads: cores.min(MAX_THREADS).div_ceil(files.min(4)),
         }
     }

@@ -8,7 +8,8 @@
 //! Invariant: the outcome is that of one pass from start to end, errors included.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use concord_error::Result;
 use memchr::memchr_iter;
@@ -16,7 +17,8 @@ use serde::{Deserialize, Serialize};
 
 use super::decode::{Decoded, Position};
 use super::key_log::KeyLog;
-use super::survey::Surveyor;
+use super::shared_spans::SharedSpans;
+use super::survey::{Seen, Surveyor};
 use crate::store::Object;
 
 /// What the pieces have seen is held until all those of a round are done.
@@ -26,6 +28,9 @@ const SEARCH_BYTES: [u64; 2] = [2 << 10, 256 << 10];
 
 /// The first pass over a file, or over a piece of it.
 pub trait Pass<'a>: Sized + Send + Sync {
+    /// What its parser finds out.
+    type Noted: Send + Sync + 'static;
+
     fn surveyor(&mut self) -> &mut Surveyor<'a>;
 
     /// Reads the rows that start before an offset. Says whether more may follow.
@@ -34,12 +39,25 @@ pub trait Pass<'a>: Sized + Send + Sync {
     /// Whether each row that it has read means the same without the rows around it.
     fn has_independent_rows(&self) -> bool;
 
-    /// A pass for a later piece, of about this many rows.
-    fn fork(&self, rows: usize) -> Self;
+    /// A pass for a later piece.
+    fn fork(&self) -> Self;
 
-    /// Takes in the piece that follows, which turns out to be these lines. With `false` it has not,
+    /// All that decides what a fork makes of its text.
+    fn manner(&self) -> String;
+
+    /// Ends the pass of a fork, over a piece that starts at this offset and has so many line ends.
+    fn into_piece(self, offset: u64, line_ends: u64) -> Piece<Self::Noted>;
+
+    /// Takes in the piece that follows, which turns out to be at `start`. With `false` it has not,
     /// since the piece would have been read in another way if more had been known.
-    fn join(&mut self, piece: Self, lines: Range<u64>) -> bool;
+    fn join(&mut self, piece: &Piece<Self::Noted>, start: Position) -> bool;
+}
+
+/// What a pass has found in a piece of a file.
+pub struct Piece<Noted> {
+    pub seen: Seen,
+    pub noted: Noted,
+    pub line_ends: u64,
 }
 
 /// A run of whole rows, which can be read by itself.
@@ -75,6 +93,7 @@ pub fn survey<'a>(
     if text.position().is_none() || reach.describes_only {
         return pass.read(&mut text, u64::MAX).map(|_| Directory::default());
     }
+    let shared_spans = SharedSpans::join();
     if object.is_local() {
         pass.surveyor().start_log();
     }
@@ -93,6 +112,8 @@ pub fn survey<'a>(
     let key = pass.surveyor().log.as_ref().map(|(key, _)| *key);
     let mut progress = Progress {
         object,
+        shared_spans,
+        has_unfit_spans: AtomicBool::new(false),
         start: first_row,
         position: text.position().unwrap_or_default(),
         text: Some(text),
@@ -102,10 +123,13 @@ pub fn survey<'a>(
     };
     // A short first piece shows how long the rows are.
     progress.read_in_turn(pass, first_row.offset + reach.piece_bytes / 16)?;
+    let rows = pass.surveyor().rows().saturating_mul(object.size) / progress.position.offset.max(1);
+    pass.surveyor().joins_rows = rows >= reach.rows_to_join;
     while progress.has_more {
         progress.read_round(pass)?;
     }
-    let Progress { segments, log, .. } = progress;
+    let Progress { segments, mut log, .. } = progress;
+    log.take_if(|log| log.end_chunk().is_err());
     Ok(match pass.has_independent_rows() {
         true => Directory { segments: Some(segments), log },
         false => Directory::default(),
@@ -115,6 +139,9 @@ pub fn survey<'a>(
 /// How far the pass has come.
 struct Progress<'a> {
     object: &'a Object,
+    shared_spans: Arc<SharedSpans>,
+    /// A piece could be read whole, and not span by span.
+    has_unfit_spans: AtomicBool,
     /// Where the next segment starts, and where the rows that have been read end.
     start: Position,
     position: Position,
@@ -140,17 +167,22 @@ impl Progress<'_> {
                 cuts.push(cut_after(self.object, last + reach.piece_bytes)?);
             }
         }
-        let rows = (pass.surveyor().rows() + 1) * reach.piece_bytes / start.max(1);
-        let (object, so_far) = (self.object, &*pass);
+        let (object, so_far, manner) = (self.object, &*pass, pass.manner());
+        let (spans, has_unfit_spans) = (&self.shared_spans, &self.has_unfit_spans);
         let guess = |index: usize| {
             let [start, end] = [cuts[index], cuts[index + 1]];
             if !start.may_end_row || !end.may_end_row {
                 return None;
             }
-            let mut text = Decoded::resume(object, start.offset..end.offset, 1);
-            let mut piece = so_far.fork((rows + rows / 32) as usize);
-            piece.read(&mut text, u64::MAX).ok()?;
-            Some((piece, text.line - 1))
+            let text = || Decoded::resume(object, start.offset..end.offset, 1);
+            let shares = spans.are_worth_sharing() && !has_unfit_spans.load(Ordering::Relaxed);
+            if shares && let Some(piece) = spans.read(so_far, &manner, text(), reach.span_bytes) {
+                return Some(piece);
+            }
+            let (mut fork, mut text) = (so_far.fork(), text());
+            fork.read(&mut text, u64::MAX).ok()?;
+            has_unfit_spans.fetch_or(shares, Ordering::Relaxed);
+            Some(fork.into_piece(start.offset, text.line - 1))
         };
         let pieces = side_by_side(cuts.len() - 1, reach.threads, guess);
         for (ends, piece) in cuts.windows(2).zip(pieces) {
@@ -158,12 +190,15 @@ impl Progress<'_> {
             if !self.has_more || offset >= ends[1].offset {
                 continue;
             }
-            if let Some((piece, lines)) = piece.filter(|_| offset == ends[0].offset)
-                && pass.join(piece, line..line + lines)
+            if let Some(piece) = piece.filter(|_| offset == ends[0].offset)
+                && pass.join(&piece, self.position)
             {
                 self.text = None;
                 self.has_more = ends[1].offset < self.object.size;
-                self.end_segment(pass, Position { offset: ends[1].offset, line: line + lines });
+                self.end_segment(
+                    pass,
+                    Position { offset: ends[1].offset, line: line + piece.line_ends },
+                );
             } else {
                 self.read_in_turn(pass, ends[1].offset)?;
             }

@@ -24,11 +24,27 @@ pub struct Survey {
     pub remarks: Remarks,
 }
 
+/// What a surveyor has seen in a piece of a file. Its lines and offsets are counted from the start
+/// of that piece, so it holds wherever the same text is read in the same way.
+pub struct Seen {
+    survey: Survey,
+    given: Vec<Given>,
+    log: Option<LoggedRows>,
+}
+
+impl Seen {
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.survey.tallies[..]) + self.log.as_ref().map_or(0, LoggedRows::bytes)
+    }
+}
+
 pub struct Surveyor<'a> {
     /// Where the first row of data starts.
     pub first_row: Option<Position>,
     /// The position of the likeliest key, and the rows that have not yet gone to the file's log.
     pub log: Option<(usize, LoggedRows)>,
+    /// The file is so large that its log has runs of several rows.
+    pub joins_rows: bool,
     pub reach: Reach,
     survey: Survey,
     given: Vec<Given>,
@@ -42,6 +58,7 @@ impl<'a> Surveyor<'a> {
         Self {
             first_row: None,
             log: None,
+            joins_rows: false,
             reach,
             survey: Survey::default(),
             given: Vec::new(),
@@ -84,7 +101,9 @@ impl<'a> Surveyor<'a> {
             Parsed::Row { row, .. } => self.add_row(row),
             Parsed::Block(block) => self.add_block(block),
         }
-        self.log.take_if(|(key, rows)| rows.add(parsed, *key, self.options.null_texts()).is_none());
+        let null_texts = self.options.null_texts();
+        self.log
+            .take_if(|(key, rows)| rows.add(parsed, *key, null_texts, self.joins_rows).is_none());
         Ok(!self.reach.describes_only || self.survey.rows < ROWS_TO_DESCRIBE)
     }
 
@@ -114,11 +133,12 @@ impl<'a> Surveyor<'a> {
         self.survey.rows += block.rows() as u64;
     }
 
-    /// A surveyor for a later piece of the file, of about this many rows.
-    pub fn fork(&self, rows: usize) -> Self {
+    /// A surveyor for a later piece of the file.
+    pub fn fork(&self) -> Self {
         Self {
             first_row: self.first_row,
-            log: self.log.as_ref().map(|(key, _)| (*key, LoggedRows::with_capacity(rows))),
+            log: self.log.as_ref().map(|(key, _)| (*key, LoggedRows::default())),
+            joins_rows: self.joins_rows,
             survey: Survey {
                 tallies: vec![Tally::default(); self.given.len()],
                 ..Survey::default()
@@ -128,21 +148,34 @@ impl<'a> Surveyor<'a> {
         }
     }
 
-    /// Takes in the piece that follows, whose line 1 comes after `lines_before` others. The rows of
-    /// this one must have gone to the log.
-    pub fn join(&mut self, piece: Self, lines_before: u64) {
+    /// All that decides what a fork makes of its cells.
+    pub fn manner(&self) -> String {
+        let key = self.log.as_ref().map(|(key, _)| key);
+        format!("{:?}", (self.options, &self.given, key, self.joins_rows))
+    }
+
+    /// Ends the survey of a piece that starts at this offset.
+    pub fn into_seen(self, offset: u64) -> Seen {
+        let log = self.log.map(|(_, rows)| rows.counted_from(offset));
+        Seen { survey: self.survey, given: self.given, log }
+    }
+
+    /// Takes in the piece that follows, which turns out to be at `start`.
+    pub fn join(&mut self, piece: &Seen, start: Position) {
         if piece.given.len() > self.given.len() {
             self.survey.tallies.resize_with(piece.given.len(), Tally::default);
-            self.given = piece.given;
+            self.given.clone_from(&piece.given);
         }
         for (tally, more) in self.survey.tallies.iter_mut().zip(&piece.survey.tallies) {
-            tally.merge(more, 1, lines_before);
+            tally.merge(more, 1, start.line - 1);
         }
         if piece.survey.rows > 0 {
             self.survey.cells_in_last_row = piece.survey.cells_in_last_row;
         }
         self.survey.rows += piece.survey.rows;
-        self.log = self.log.take().and(piece.log);
+        self.log.take_if(|(_, rows)| {
+            piece.log.as_ref().and_then(|later| rows.append(later, start.offset)).is_none()
+        });
     }
 
     /// The survey has a tally for at least `columns` positions.

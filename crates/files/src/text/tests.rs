@@ -1,13 +1,14 @@
-//! Holds blocks, pieces, offsets and the key log to one plain pass over single rows, on random files.
+//! Holds blocks, pieces, shared spans, offsets and the key log to one plain pass over single rows, on random files.
 
 use std::collections::BTreeMap;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{Int64Type, UInt32Type};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 
+use super::shared_spans::SharedSpans;
 use super::*;
 use crate::{Found, Location, Partner, Stop};
 
@@ -188,7 +189,7 @@ fn check_picking(file: &TextFile, rows: &[(Cells, RowMark)], rng: &mut StdRng, c
     assert_eq!(cells(&read(file, &Stretch::Picked(offsets))), cells(&picked), "{case}");
 }
 
-/// The log has each row's key, and a digest that no row with other cells has.
+/// The log has each row's key, and for each run a digest that no run with other cells has.
 fn check_log(
     file: &TextFile,
     log: &KeyLog,
@@ -197,29 +198,42 @@ fn check_log(
     case: &str,
 ) {
     let key = file.positions.iter().position(|at| *at == log.position).unwrap();
-    let mut logged = Vec::new();
+    let key_of = |(cells, _): &(Cells, _)| cells[key].as_ref().unwrap().parse::<i64>().unwrap();
+    let integers = |array: &ArrayRef| array.as_primitive::<Int64Type>().values().to_vec();
+    let keys: Vec<_> = (0..log.chunks()).flat_map(|at| integers(&log.keys(at).unwrap())).collect();
+    assert_eq!(keys, Vec::from_iter(rows.iter().map(key_of)), "{case}");
+    assert_eq!(log.is_rising, keys.is_sorted_by(|a, b| a < b), "{case}");
+    if let Some((least, greatest)) = keys.iter().min().zip(keys.iter().max()) {
+        assert_eq!(log.extent, [*least, *greatest], "{case}");
+    }
+
+    let mut rest = rows;
+    let (mut offsets, mut picked) = (Vec::new(), Vec::new());
     let mut by_digest = BTreeMap::new();
     for chunk in 0..log.chunks() {
-        let [keys, marks] = log.read(chunk, 0).unwrap();
-        let keys = keys.as_primitive::<Int64Type>().values();
-        for (value, mark) in keys.iter().zip(RowMark::read_all(&marks).unwrap()) {
-            let (cells, _) = &rows[logged.len()];
-            assert_eq!(cells[key], Some(value.to_string()), "{case}");
-            assert!((log.extent[0]..=log.extent[1]).contains(value), "{case}");
-            assert_eq!(*by_digest.entry(mark.digest).or_insert(cells), cells, "{case}");
-            logged.push((cells.clone(), mark));
+        let [firsts, marks, counts] = log.runs(chunk, 0).unwrap();
+        let counts = counts.as_primitive::<UInt32Type>().values();
+        for (at, mark) in RowMark::read_all(&marks).unwrap().enumerate() {
+            let run = rest.split_off(..counts[at] as usize).unwrap();
+            let grain = |row| key_of(row).div_euclid(KeyLog::GRAIN.into());
+            assert_eq!(key_of(&run[0]), integers(&firsts)[at], "{case}");
+            assert!(run.iter().all(|row| grain(row) == grain(&run[0])), "{case}");
+            assert!(log.has_joined_rows || run.len() == 1, "{case}");
+            assert_eq!(*by_digest.entry(mark.digest).or_insert(cells(run)), cells(run), "{case}");
+            if rng.random() {
+                offsets.push(mark.offsets);
+                picked.extend(cells(run));
+            }
         }
     }
-    assert_eq!(logged.len(), rows.len(), "{case}");
-    let keys = rows.iter().map(|(cells, _)| cells[key].as_ref().unwrap().parse::<i64>().unwrap());
-    assert_eq!(log.is_rising, keys.is_sorted_by(|a, b| a < b), "{case}");
-    check_picking(file, &logged, rng, case);
+    assert!(rest.is_empty(), "{case}");
+    assert_eq!(cells(&read(file, &Stretch::Picked(offsets))), picked, "{case}");
 }
 
 #[tokio::test]
 async fn the_fast_reading_of_a_file_is_the_plain_one() {
     let scratch = tempfile::NamedTempFile::new().unwrap();
-    let location = Location::parse(scratch.path().to_str().unwrap(), &BTreeMap::new()).unwrap();
+    let twin = tempfile::NamedTempFile::new().unwrap();
     let mut met = BTreeMap::<&str, u64>::new();
     let seeds = std::env::var("CONCORD_TEST_SEEDS").map_or(0, |seeds| seeds.parse().unwrap());
     for seed in 0..SEEDS.max(seeds) {
@@ -229,26 +243,41 @@ async fn the_fast_reading_of_a_file_is_the_plain_one() {
         let null_text = ["", "N/A", "7", "a\"b"].choose(rng).filter(|_| rng.random_ratio(1, 4));
         given.extend(null_text.map(|text| ("null_text", text.to_string())));
         let text = if is_json { json_lines(rng) } else { delimited(rng, &mut given) };
-        std::fs::write(&scratch, bytes(rng, text)).unwrap();
-        let Ok(Found::Files(members)) = location.find().await else { panic!("seed {seed}") };
-        let object = &members[0].object;
+        let mut objects = Vec::new();
+        for file in [&scratch, &twin] {
+            std::fs::write(file, bytes(rng, text.clone())).unwrap();
+            let location =
+                Location::parse(file.path().to_str().unwrap(), &BTreeMap::new()).unwrap();
+            let Ok(Found::Files(members)) = location.find().await else { panic!("seed {seed}") };
+            objects.push(members[0].object.clone());
+        }
+        let object = &objects[0];
         let mut options = TextOptions::new(|name| Vec::from_iter(given.get(name).cloned()));
         options.partner = Partner::Pending;
-        let open = |reach| match is_json {
+        let open = |object: &Object, reach| match is_json {
             true => TextFile::from_json(object.clone(), false, &options, reach, &Stop::default()),
             false => TextFile::from_delimited(object, false, &options, reach, &Stop::default()),
         };
         let usual = Reach::new(1, false);
-        let plain = open(Reach { block_cells: 0, log_bytes: 0, piece_bytes: 1 << 40, ..usual });
+        let plain =
+            open(object, Reach { block_cells: 0, log_bytes: 0, piece_bytes: 1 << 40, ..usual });
         let reach = Reach {
             block_cells: *[20, block::BLOCK_CELLS].choose(rng).unwrap(),
             log_bytes: *[1, LOG_BYTES].choose(rng).unwrap(),
+            rows_to_join: *[0, 0, ROWS_TO_JOIN].choose(rng).unwrap(),
             piece_bytes: object.size / rng.random_range(1..20) + 1,
+            span_bytes: 1 << rng.random_range(3..9),
             threads: rng.random_range(1..3),
             ..usual
         };
         let case = &format!("seed {seed}, {given:?}, {reach:?}");
-        let fast = open(reach);
+        // The pass over a twin, which may be damaged in another place, leaves its spans behind.
+        let spans = (seed % 4 != 0).then(SharedSpans::join);
+        let _ = open(&objects[1], reach);
+        let left_behind = spans.as_ref().map(|spans| spans.waiting());
+        let fast = open(object, reach);
+        let has_taken = spans.map(|spans| spans.waiting()) < left_behind;
+        *met.entry("shared spans").or_default() += u64::from(has_taken);
         let shown =
             |file: &Result<TextFile>| file.as_ref().map_or_else(|e| format!("{e:?}"), findings);
         assert_eq!(shown(&fast), shown(&plain), "{case}");
@@ -266,8 +295,9 @@ async fn the_fast_reading_of_a_file_is_the_plain_one() {
         check_picking(&fast, &rows, rng, case);
         if let Some(log) = fast.log() {
             *met.entry("logs").or_default() += 1;
+            *met.entry("joined rows").or_default() += u64::from(log.has_joined_rows);
             check_log(&fast, log, &rows, rng, case);
         }
     }
-    assert!(met.len() == 3 && met.values().all(|cases| *cases > SEEDS / 10), "{met:?}");
+    assert!(met.len() == 5 && met.values().all(|cases| *cases > SEEDS / 10), "{met:?}");
 }

@@ -10,7 +10,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::UInt32Type;
 use async_stream::try_stream;
 use concord_canon::{PerSide, Role, SOURCE, TARGET};
 use concord_error::{Result, error};
@@ -111,8 +113,11 @@ impl BytePass {
     ) -> Replies<'a, Vec<(BucketId, Total)>> {
         let role = self.table.part.role;
         let mut columns = reader.fields().columns(&self.fields, role);
+        let ranges = scheme.buckets.ranges();
+        let has_whole_grains =
+            ranges.is_some_and(|ranges| ranges.start_at_multiples_of(FileTable::KEY_GRAIN));
         let logged = match columns[..] {
-            [key] => self.table.logged_rows(key),
+            [key] => self.table.logged_runs(key, has_whole_grains),
             _ => None,
         };
         columns.push(self.marks);
@@ -129,9 +134,13 @@ impl BytePass {
         })
     }
 
+    /// A batch from the log has runs of rows, and a last column with the length of each.
     #[expect(clippy::type_complexity, reason = "the totals are as the trait has them")]
     fn totals(&self, mut batch: RecordBatch) -> Result<(Vec<(BucketId, Total)>, Option<Runs>)> {
         let marks = batch.remove_column(self.fields.len());
+        let is_logged = batch.num_columns() > self.fields.len();
+        let lengths = is_logged.then(|| batch.remove_column(self.fields.len()));
+        let lengths = lengths.as_ref().map(|lengths| lengths.as_primitive::<UInt32Type>().values());
         let cells = cells_of(&batch)?;
         let column = |field: usize| &cells[self.fields.partition_point(|at| *at < field)];
         let buckets = self.hasher.buckets(&column, marks.len());
@@ -139,14 +148,15 @@ impl BytePass {
         self.hasher.add_fingerprints(&self.unlike_fields, &column, &mut digests);
 
         let mut totals = Vec::new();
-        let mut digests = &digests[..];
-        for run in buckets.chunk_by(PartialEq::eq) {
-            let of_run = digests.split_off(..run.len()).unwrap_or_default();
-            let sum = of_run.iter().copied().map(i128::from).sum();
-            totals.push((
-                BucketId { group: 0, bucket: run[0] },
-                Total { rows: run.len() as u64, sum },
-            ));
+        let mut start = 0;
+        for same in buckets.chunk_by(PartialEq::eq) {
+            let places = start..start + same.len();
+            start = places.end;
+            let sum = digests[places.clone()].iter().copied().map(i128::from).sum();
+            let count =
+                |lengths: &ScalarBuffer<u32>| lengths[places].iter().copied().map(u64::from).sum();
+            let rows = lengths.map_or(same.len() as u64, count);
+            totals.push((BucketId { group: 0, bucket: same[0] }, Total { rows, sum }));
         }
         Ok((totals, Runs::new(buckets.into_iter().zip(RowMark::read_all(&marks)?))))
     }
@@ -214,9 +224,12 @@ impl Reader for TextPairReader {
 
 /// The buckets whose totals differ, and how many rows each side has in them.
 fn unlike_buckets(totals: &PerSide<Totals>) -> (HashSet<BucketId>, PerSide<u64>) {
+    // The sum of a logged run wraps around, and the sides need not have the same runs.
+    let wrapped = |total: Total| (total.rows, total.sum as u64);
     let all = totals.iter().flat_map(Totals::iter).map(|(at, _)| at);
-    let unlike: HashSet<_> =
-        all.filter(|at| totals[SOURCE].get(*at) != totals[TARGET].get(*at)).collect();
+    let unlike: HashSet<_> = all
+        .filter(|at| wrapped(totals[SOURCE].get(*at)) != wrapped(totals[TARGET].get(*at)))
+        .collect();
     let rows = totals.each_ref().map(|totals| unlike.iter().map(|at| totals.get(*at).rows).sum());
     (unlike, rows)
 }

@@ -1,6 +1,11 @@
 //! Splits delimited text into blocks.
 
-use super::{Block, Blocks, Limit, Span, Split, Syntax};
+use std::ops::Range;
+
+use fearless_simd::{Level, Simd, dispatch};
+
+use super::plain::Plain;
+use super::{Block, Blocks, Filled, Limit, Span, Split, Syntax};
 use crate::text::decode::{Decoded, line_ends};
 use crate::text::dialect::{Dialect, Quoting};
 use crate::vector::Positions;
@@ -13,10 +18,10 @@ pub struct Cells {
     pub has_empty_last: bool,
 }
 
-struct Splitter<'a> {
+struct Splitter<'a, S: Simd> {
     bytes: &'a [u8],
     /// Of separators, line ends, and whatever takes the meaning from those.
-    marks: Positions<'a>,
+    marks: Positions<'a, S>,
     separator: u8,
     quoting: Quoting,
     /// A CR before the LF belongs to the line end, and is no data.
@@ -29,13 +34,25 @@ impl Blocks {
         &'a mut self,
         text: &'a Decoded,
         dialect: &Dialect,
-        Cells { width, has_empty_last }: Cells,
+        cells: Cells,
+        limit: Limit,
+    ) -> Option<Block<'a>> {
+        dispatch!(Level::new(), simd => self.split_delimited(simd, text, dialect, cells, limit))
+    }
+
+    #[inline(always)]
+    fn split_delimited<'a>(
+        &'a mut self,
+        simd: impl Simd,
+        text: &'a Decoded,
+        dialect: &Dialect,
+        usual: Cells,
         limit: Limit,
     ) -> Option<Block<'a>> {
         let (&[separator], false) = (dialect.separator.as_bytes(), dialect.is_padded) else {
             return None;
         };
-        let quoting = dialect.quoting;
+        let (quoting, width) = (dialect.quoting, usual.width);
         let escape = match quoting {
             Quoting::Standard | Quoting::Backslash => b'"',
             Quoting::None => separator,
@@ -47,31 +64,64 @@ impl Blocks {
             return None;
         }
         let bytes = text.text().as_bytes();
-        let mut splitter = Splitter {
-            bytes,
-            marks: Positions::new(bytes, [separator, b'\n', b'\r', escape]),
+        let limit = self.start(text, width, limit)?;
+        let allows_crlf = quoting != Quoting::Copy || dialect.has_crlf;
+        let plain = Plain {
+            width,
             separator,
-            quoting,
-            allows_crlf: quoting != Quoting::Copy || dialect.has_crlf,
+            escape: Some(escape).filter(|_| quoting != Quoting::None),
+            allows_crlf,
         };
-        self.fill(
-            text,
-            Syntax::Delimited(quoting),
+        let mut filled = Filled::default();
+        loop {
+            let before = self.rows.len();
+            let room = &mut self.cells[before * width..];
+            let rows = plain.split(simd, bytes, filled.length, room, &mut self.ends);
+            let mut left = rows;
+            filled = self.fill(
+                filled,
+                width,
+                limit,
+                #[inline(always)]
+                |start, cells| {
+                    left = left.checked_sub(1)?;
+                    let end = cells[width - 1].range().end;
+                    let next = end + 1 + usize::from(bytes[end] == b'\r');
+                    let row = Split { end, next, line_ends: 1, has_quoted_cells: false };
+                    usual.admit(bytes, start..end, cells).then_some(row)
+                },
+            );
+            if rows == 0 || self.rows.len() < before + rows {
+                break;
+            }
+        }
+        let marks = Positions::new(simd, bytes, filled.length, [separator, b'\n', b'\r', escape]);
+        let mut splitter = Splitter { bytes, marks, separator, quoting, allows_crlf };
+        let filled = self.fill(
+            filled,
             width,
             limit,
             #[inline(always)]
             |start, cells| {
-                let row = splitter.row(start, cells)?;
-                let is_empty = |cell: &Span| matches!(&bytes[cell.range()], b"" | b"\"\"");
-                let is_blank = row.end - start < 3 * width && cells.iter().all(is_empty);
-                let is_too_long = has_empty_last && !cells[width - 1].range().is_empty();
-                (!is_blank && !is_too_long).then_some(row)
+                splitter.row(start, cells).filter(|row| usual.admit(bytes, start..row.end, cells))
             },
-        )
+        );
+        self.finish(text, Syntax::Delimited(quoting), width, filled)
     }
 }
 
-impl Splitter<'_> {
+impl Cells {
+    /// Whether a row with the right number of cells is neither blank nor too long.
+    #[inline(always)]
+    fn admit(self, bytes: &[u8], row: Range<usize>, cells: &[Span]) -> bool {
+        let is_empty = |cell: &Span| matches!(&bytes[cell.range()], b"" | b"\"\"");
+        let is_blank = row.end - row.start < 3 * self.width && cells.iter().all(is_empty);
+        let is_too_long = self.has_empty_last && !cells[self.width - 1].range().is_empty();
+        !is_blank && !is_too_long
+    }
+}
+
+impl<S: Simd> Splitter<'_, S> {
     #[inline(always)]
     fn row(&mut self, mut start: usize, cells: &mut [Span]) -> Option<Split> {
         let mut row = Split { end: 0, next: 0, line_ends: 1, has_quoted_cells: false };

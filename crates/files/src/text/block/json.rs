@@ -5,7 +5,7 @@ use memchr::memchr2;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Blocks, Limit, Span, Split, Syntax};
+use super::{Block, Blocks, Filled, Limit, Span, Split, Syntax};
 use crate::text::decode::Decoded;
 use crate::text::json::{Keys, extent};
 use crate::vector::{Vector, padded};
@@ -28,7 +28,7 @@ impl Opening {
 
     #[inline(always)]
     fn is_at(&self, bytes: &[u8], at: usize) -> bool {
-        Vector::load(bytes, at).within(self.head, self.head) | self.unused == u32::MAX
+        Vector::load(bytes, at).equal_to_each(self.head) | self.unused == u32::MAX
             && (self.text.len() <= Vector::BYTES || bytes[at..].starts_with(self.text.as_bytes()))
     }
 }
@@ -43,7 +43,9 @@ impl Blocks {
         limit: Limit,
     ) -> Option<Block<'a>> {
         let line = Line { text: text.text(), bytes: text.text().as_bytes(), keys };
-        self.fill(text, Syntax::Json, keys.names.len(), limit, |start, cells| {
+        let width = keys.names.len();
+        let limit = self.start(text, width, limit)?;
+        let filled = self.fill(Filled::default(), width, limit, |start, cells| {
             let end = line.object(start, cells)?;
             let next = match line.bytes[end..] {
                 [b'\n', ..] => end + 1,
@@ -51,7 +53,8 @@ impl Blocks {
                 _ => return None,
             };
             Some(Split { end, next, line_ends: 1, has_quoted_cells: false })
-        })
+        });
+        self.finish(text, Syntax::Json, width, filled)
     }
 }
 

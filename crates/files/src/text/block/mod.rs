@@ -7,6 +7,7 @@
 
 mod delimited;
 mod json;
+mod plain;
 
 use std::ops::Range;
 
@@ -35,6 +36,7 @@ pub enum Syntax {
     Json,
 }
 
+#[derive(Clone, Copy)]
 pub struct Block<'a> {
     /// It starts with the first row, and may go on after the last.
     pub text: &'a str,
@@ -66,6 +68,16 @@ pub struct Blocks {
     max_cells: usize,
     cells: Vec<Span>,
     rows: Vec<RowSpan>,
+    /// For [`plain::Plain::split`].
+    ends: Vec<u32>,
+}
+
+/// How far the rows of a block that is being filled go.
+#[derive(Clone, Copy, Default)]
+struct Filled {
+    length: usize,
+    line_ends: u32,
+    has_quoted_cells: bool,
 }
 
 /// No row of a block starts at or after either of these places in the file.
@@ -99,40 +111,53 @@ impl Span {
 impl Blocks {
     /// With 0 for `max_cells` there are no blocks.
     pub fn new(max_cells: usize) -> Self {
-        Self { max_cells, cells: Vec::new(), rows: Vec::new() }
+        Self { max_cells, cells: Vec::new(), rows: Vec::new(), ends: Vec::new() }
+    }
+
+    /// Makes room for a block. Gives its limit as counted from the start of `text`.
+    fn start(&mut self, text: &Decoded, width: usize, limit: Limit) -> Option<Limit> {
+        if self.max_cells == 0 || width == 0 {
+            return None;
+        }
+        self.cells.resize(self.max_cells.max(width), Span::default());
+        self.rows.clear();
+        let offset = text.position().map_or(0, |position| position.offset);
+        Some(Limit {
+            offset: limit.offset.saturating_sub(offset),
+            line: limit.line.saturating_sub(text.line),
+        })
     }
 
     /// Has `split` fill in the cells of the row at a position, until it refuses one.
     #[inline(always)]
-    fn fill<'a>(
-        &'a mut self,
-        text: &'a Decoded,
-        syntax: Syntax,
+    fn fill(
+        &mut self,
+        mut filled: Filled,
         width: usize,
         limit: Limit,
         mut split: impl FnMut(usize, &mut [Span]) -> Option<Split>,
-    ) -> Option<Block<'a>> {
-        if self.max_cells == 0 || width == 0 {
-            return None;
-        }
-        let offset = text.position().map_or(0, |position| position.offset);
-        let max_length = limit.offset.saturating_sub(offset);
-        let max_line_ends = limit.line.saturating_sub(text.line);
-        self.cells.resize(self.max_cells.max(width), Span::default());
-        self.rows.clear();
-        let mut length = 0;
-        let mut line_ends = 0;
-        let mut has_quoted_cells = false;
-        for cells in self.cells.chunks_exact_mut(width) {
-            if length as u64 >= max_length || u64::from(line_ends) >= max_line_ends {
+    ) -> Filled {
+        for cells in self.cells[self.rows.len() * width..].chunks_exact_mut(width) {
+            let Filled { length, line_ends, .. } = filled;
+            if length as u64 >= limit.offset || u64::from(line_ends) >= limit.line {
                 break;
             }
             let Some(row) = split(length, cells) else { break };
             self.rows.push(RowSpan { span: Span::new(length, row.end), line: line_ends });
-            length = row.next;
-            line_ends += row.line_ends;
-            has_quoted_cells |= row.has_quoted_cells;
+            filled.length = row.next;
+            filled.line_ends += row.line_ends;
+            filled.has_quoted_cells |= row.has_quoted_cells;
         }
+        filled
+    }
+
+    fn finish<'a>(
+        &'a self,
+        text: &'a Decoded,
+        syntax: Syntax,
+        width: usize,
+        Filled { length, line_ends, has_quoted_cells }: Filled,
+    ) -> Option<Block<'a>> {
         (length > 0).then(|| Block {
             text: text.text(),
             syntax,
@@ -141,7 +166,7 @@ impl Blocks {
             line_ends: line_ends.into(),
             has_backslashes: memchr(b'\\', &text.text().as_bytes()[..length]).is_some(),
             has_quoted_cells,
-            offset,
+            offset: text.position().map_or(0, |position| position.offset),
             line: text.line,
             cells: &self.cells[..self.rows.len() * width],
             rows: &self.rows,
@@ -167,6 +192,12 @@ impl<'a> Block<'a> {
         self.cells.chunks_exact(self.width)
     }
 
+    /// The cells of all the rows, one row after the other.
+    #[inline(always)]
+    pub fn spans(&self) -> &'a [Span] {
+        self.cells
+    }
+
     /// The cell at one position of each row.
     #[inline(always)]
     pub fn column(&self, position: usize) -> impl Iterator<Item = Span> + use<'a> {
@@ -186,13 +217,6 @@ impl<'a> Block<'a> {
     #[inline(always)]
     pub fn row_bytes(&self, row: usize) -> &'a [u8] {
         &self.text.as_bytes()[self.rows[row].span.range()]
-    }
-
-    /// Where each row ends in the file, with its line end.
-    pub fn ends(&self) -> impl Iterator<Item = u64> + use<'a> {
-        let starts = self.rows[1..].iter().map(|row| row.span.start);
-        let offset = self.offset;
-        starts.chain([self.length as u32]).map(move |end| offset + u64::from(end))
     }
 
     /// Where a row is in the file, with its line end.
