@@ -108,8 +108,9 @@ async fn a_large_table_in_key_order_is_counted_with_a_seek_for_each_bucket() {
         assert_eq!((row.counts(), row.int("target_rows")), ((1, 2, 3), 601));
         assert!(passed_over(&row) > 400, "{row:?}");
         let sent = proxy.sent_text();
-        assert_eq!(sent.contains("LATERAL (SELECT COUNT(*)"), seeks);
-        assert_eq!(sent.contains("GROUP BY 1"), !seeks);
+        let counting: String = sent.split('\0').filter(|sql| sql.contains("age(xmin)")).collect();
+        assert_eq!(counting.contains("LATERAL (SELECT COUNT(*)"), seeks);
+        assert_eq!(counting.contains("GROUP BY 1"), !seeks);
 
         // The saved buckets do not suit keys that lie so far out.
         let ends = "(-9223372036854775808, 'least'), (9223372036854775807, 'greatest')";
