@@ -19,7 +19,7 @@ def draw(groups: dict[str, dict[str, Result]]) -> str:
             shapes += [
                 f'<text x="{LABELS - 8}" y="{y + 13}" text-anchor="end">{escape(name)}</text>',
                 f'<rect x="{LABELS}" y="{y}" width="{length}" height="17" fill="{colour}"/>',
-                f'<text x="{LABELS + length + 6}" y="{y + 13}">{result.seconds:.1f} s</text>',
+                f'<text x="{LABELS + length + 6}" y="{y + 13}">{result.seconds:.2f} s</text>',
             ]
             y += ROW
     return "\n".join(
