@@ -99,6 +99,33 @@ async fn decimals_and_times_are_hashed_alike_in_a_file_and_told_apart_on_the_ser
     }
 }
 
+/// The statistics are set to those of a large table. Keys differ in the first bucket and the last,
+/// and beyond them.
+#[tokio::test]
+async fn many_scattered_buckets_of_a_table_in_key_order_are_drilled_with_a_seek_each() {
+    let database = Database::with(
+        Kind::Postgres,
+        "CREATE TABLE a (id int PRIMARY KEY, v text) WITH (autovacuum_enabled = false);
+         CREATE TABLE b (LIKE a INCLUDING ALL) WITH (autovacuum_enabled = false);
+         INSERT INTO a SELECT n, 'v' FROM generate_series(-3000, 3000) n;
+         INSERT INTO b SELECT n, CASE WHEN n % 20 = 0 THEN 'w' ELSE 'v' END
+           FROM generate_series(-3002, 3003) n WHERE n % 1000 <> 1;
+         ANALYZE a, b; UPDATE pg_class SET reltuples = 200000 WHERE relname IN ('a', 'b')",
+    )
+    .await;
+    let (proxy, concord) = (Proxy::plain(&database).await, Concord::new().await);
+    concord.add_url("db", &proxy.url, "").await;
+    let keys = |options| {
+        format!(
+            "SELECT row_key FROM reconcile_diff('db.a', 'db.b', buckets => 1500{options}) ORDER BY 1"
+        )
+    };
+    let pushed = concord.lines(&keys("")).await;
+    assert!(proxy.sent_text().contains("LATERAL (SELECT"));
+    assert_eq!(pushed.len(), 301 + 3 + 4);
+    assert_eq!(pushed, concord.lines(&keys(", strategy => 'stream'")).await);
+}
+
 #[tokio::test]
 async fn a_large_table_on_mariadb_is_read_in_lanes_within_the_cap() {
     for (ty, key) in

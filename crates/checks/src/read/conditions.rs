@@ -16,7 +16,7 @@ use crate::bind::{Fields, Mask};
 use crate::side::Part;
 
 /// With an index each range is a seek. Without one each is a test on every row.
-const MAX_RANGES_WITH_INDEX: usize = 200;
+pub const MAX_RANGES_WITH_INDEX: usize = 200;
 const MAX_RANGES_WITHOUT_INDEX: usize = 8;
 /// A person has to read these.
 const MAX_RANGES_SHOWN: usize = 100;

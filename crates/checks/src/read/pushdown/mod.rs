@@ -24,7 +24,7 @@ use super::batches::{in_background, in_turn, keep_selected, records};
 use super::open::Shared;
 use super::{
     BucketId, Digests, KeyExtent, KeyRange, ListedBy, Measurement, Reader, Replies, RowDigest,
-    Rows, Scheme, Selection, Statistic, Total, Wanted, about, conditions, extent, streaming,
+    Rows, Scheme, Selection, Statistic, Total, Wanted, about, conditions, extent, seeks, streaming,
 };
 use crate::side::{PinnedPart, cells_of};
 
@@ -65,8 +65,22 @@ impl Question {
         reply: RowReply,
         values: Vec<Output>,
     ) -> Result<Self> {
+        let outputs = |hashed: &HashColumns| [hashed.of_each_row(reply), values.clone()].concat();
+        let by_seeks =
+            HashColumns::new(&shared.comparison, scheme, &table.part).and_then(|hashed| {
+                seeks::scattered_rows(
+                    table,
+                    &shared.comparison.fields,
+                    scheme,
+                    selection,
+                    outputs(&hashed),
+                )
+            });
+        if let Some(query) = by_seeks {
+            return Ok(Self { query, statements: vec![Vec::new()], group_columns: 0 });
+        }
         Self::new(shared, table, scheme, selection, |rows, hashed| {
-            Some(rows.selecting([hashed.of_each_row(reply), values].concat()))
+            Some(rows.selecting(outputs(hashed)))
         })
     }
 
