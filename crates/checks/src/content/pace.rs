@@ -31,6 +31,8 @@ pub struct Workload {
     pub range_rows: Option<u64>,
     pub is_throttled: bool,
     pub has_cluster: bool,
+    /// No source hashes.
+    pub is_streamed: bool,
     /// No index finds the keys of [`NO_RANGE`], so that bucket is a range by itself.
     pub has_odd_keys: bool,
 }
@@ -43,12 +45,22 @@ pub struct Pace {
     min_size: u64,
     max_size: u64,
     has_odd_keys: bool,
+    /// The rest may be one range, if the whole table would take no longer than a range should. A
+    /// source then passes over the rows before it again, which costs little beside sending rows.
+    may_finish_at_once: bool,
 }
 
 impl Pace {
     /// For a check that is one range.
     pub fn whole() -> Self {
-        Self { buckets: 1, size: 1, min_size: 1, max_size: 1, has_odd_keys: false }
+        Self {
+            buckets: 1,
+            size: 1,
+            min_size: 1,
+            max_size: 1,
+            has_odd_keys: false,
+            may_finish_at_once: false,
+        }
     }
 
     pub fn new(work: Workload) -> Self {
@@ -58,7 +70,14 @@ impl Pace {
             size.clamp(1, buckets.into()) as u64
         };
         if let Some(size) = work.range_rows.map(holding) {
-            return Self { buckets, size, min_size: size, max_size: size, has_odd_keys };
+            return Self {
+                buckets,
+                size,
+                min_size: size,
+                max_size: size,
+                has_odd_keys,
+                may_finish_at_once: false,
+            };
         }
         let first_rows = if work.has_cluster { FIRST_ROWS_ON_A_CLUSTER } else { FIRST_ROWS };
         let is_throttled = work.is_throttled && rows >= MIN_ROWS;
@@ -67,7 +86,8 @@ impl Pace {
         let min_size = holding(MIN_ROWS).min(buckets.div_ceil(MAX_RANGES_OF_A_SMALL_TABLE));
         let is_small = rows <= 2 * first_rows && !is_throttled;
         let size = if is_small { buckets } else { holding(first_rows).clamp(min_size, max_size) };
-        Self { buckets, size, min_size, max_size, has_odd_keys }
+        let may_finish_at_once = work.is_streamed && !work.is_throttled;
+        Self { buckets, size, min_size, max_size, has_odd_keys, may_finish_at_once }
     }
 
     /// The range that starts at this bucket.
@@ -87,7 +107,11 @@ impl Pace {
     /// Takes in how long a range took, so that the next takes about `target`.
     pub fn record(&mut self, took: Duration, target: Duration) {
         let step = target.div_duration_f64(took.max(Duration::from_millis(1)));
-        self.resize(step.clamp(1.0 / MAX_STEP, MAX_STEP));
+        if self.may_finish_at_once && self.size as f64 * step >= self.buckets as f64 {
+            self.size = self.size.max(self.buckets - 1);
+        } else {
+            self.resize(step.clamp(1.0 / MAX_STEP, MAX_STEP));
+        }
     }
 
     pub fn can_shrink(&self) -> bool {
@@ -96,6 +120,7 @@ impl Pace {
 
     /// For a range that was in somebody's way.
     pub fn shrink(&mut self) {
+        self.may_finish_at_once = false;
         self.resize(1.0 / MAX_STEP);
     }
 
@@ -173,6 +198,14 @@ mod tests {
             let all = seconds(table(50_000_000), rows_a_second);
             assert!(all[4..all.len() - 1].iter().all(|took| (3.0..5.0).contains(took)), "{all:?}");
         }
+    }
+
+    #[test]
+    fn the_rest_of_a_streamed_table_is_one_range_if_that_is_quick() {
+        let streamed = Workload { is_streamed: true, ..table(1_000_000) };
+        assert_eq!(seconds(streamed, 500_000).len(), 2);
+        assert_eq!(seconds(streamed, 200_000), seconds(table(1_000_000), 200_000));
+        assert!(seconds(Workload { is_throttled: true, ..streamed }, 500_000).len() >= 16);
     }
 
     #[test]

@@ -87,6 +87,7 @@ impl<'a> RangeLoop<'a> {
             range_rows: comparison.options.get(RANGE_ROWS),
             is_throttled: sides.is_throttled(),
             has_cluster: comparison.cx.resolver.cluster().is_some(),
+            is_streamed: sides.is_all_streamed(),
             has_odd_keys: sides.has_odd_keys(scheme),
         };
         // A key such as (tenant, id) may have too few values in its first column.
