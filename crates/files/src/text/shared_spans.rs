@@ -19,10 +19,11 @@ use super::digest::of_long_text;
 use super::pieces::{Pass, Piece};
 use crate::vector::padded;
 
-/// What the results that wait to be taken may hold. It is enough for a lead of some 100 MB of text.
+/// What the results that wait to be taken may hold. It is enough for a lead of about 250 MB of text.
 const MAX_BYTES: usize = 8 << 20;
-/// After this many spans in a row that no other pass had, the files are taken to be unlike.
-const MAX_MISSES: u32 = 512;
+/// After this many spans in a row that no other pass had, the files are taken to be unlike. One
+/// pass may also be that far ahead of the other, so it is about as many as there is room for.
+const MAX_MISSES: u32 = 2048;
 /// No span is longer than this many of the usual.
 const MAX_LENGTHS: usize = 4;
 
