@@ -25,14 +25,16 @@ async fn a_sound_check_keeps_its_answer_and_reads_only_the_sample() {
     }
 }
 
-/// The function is right for the values of the self-test, and hides the cents from 1,000 to 2,000.
+/// The functions are right for the values of the self-test, and hide the cents from 1,000 to 2,000.
 #[tokio::test]
 async fn it_catches_hashing_sql_that_hides_a_difference() {
     let table = "CREATE TABLE public.prices (id int PRIMARY KEY, code text, amount numeric(12,2));
         INSERT INTO prices SELECT id, id, 1000 + id FROM generate_series(1, 500) id;";
     let fault = "UPDATE prices SET amount = amount + 0.25; CREATE SCHEMA faulty;
         CREATE FUNCTION faulty.trim_scale(numeric) RETURNS numeric LANGUAGE sql
-        AS 'SELECT CASE WHEN $1 BETWEEN 1000 AND 2000 THEN trunc($1) ELSE pg_catalog.trim_scale($1) END'";
+        AS 'SELECT CASE WHEN $1 BETWEEN 1000 AND 2000 THEN trunc($1) ELSE pg_catalog.trim_scale($1) END';
+        CREATE FUNCTION faulty.hash_numeric_extended(numeric, int8) RETURNS int8 LANGUAGE sql
+        AS 'SELECT pg_catalog.hash_numeric_extended(faulty.trim_scale($1), $2)'";
     let original = Database::with(Kind::Postgres, table).await;
     let copy = Database::with(Kind::Postgres, &format!("{table}{fault}")).await;
     let concord = Concord::over(&[("original", &original)]).await;
