@@ -46,12 +46,12 @@ pub fn scattered_rows(
     fields: &Fields,
     scheme: &Scheme,
     selection: &Selection,
-    outputs: Vec<Output>,
+    outputs: &[Output],
 ) -> Option<RemoteQuery> {
     let (Rows::Buckets(buckets), Reach::Window) = (&selection.rows, selection.reach) else {
         return None;
     };
-    let mut rows = one_bucket(table, fields, scheme)?.selecting(outputs);
+    let mut rows = one_bucket(table, fields, scheme)?.selecting(outputs.to_vec());
     let mut buckets: Vec<_> = buckets.iter().map(|at| at.bucket).filter(|at| *at >= 0).collect();
     buckets.sort_unstable();
     let runs = buckets.chunk_by(|a, b| a + 1 == *b).count();

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use concord_canon::{Reading, Role};
-use concord_error::{Result, error};
+use concord_error::{Error, Result, error};
 use concord_federation::{Condition, Output, RemoteQuery};
 use concord_udfs::Cells;
 use futures::stream::BoxStream;
@@ -52,8 +52,9 @@ impl Question {
         scheme: &Scheme,
         range: KeyRange,
     ) -> Result<Self> {
+        let hashed = hash_columns(shared, table, scheme)?;
         let selection = Selection::new(Rows::Range(range));
-        Self::new(shared, table, scheme, &selection, |rows, hashed| hashed.totals(rows))
+        Self::new(shared, table, scheme, &selection, &hashed, |rows| hashed.totals(rows))
     }
 
     /// For the groups, the bucket, the key's id, the digests that `reply` has, and then `values`.
@@ -65,23 +66,13 @@ impl Question {
         reply: RowReply,
         values: Vec<Output>,
     ) -> Result<Self> {
-        let outputs = |hashed: &HashColumns| [hashed.of_each_row(reply), values.clone()].concat();
-        let by_seeks =
-            HashColumns::new(&shared.comparison, scheme, &table.part).and_then(|hashed| {
-                seeks::scattered_rows(
-                    table,
-                    &shared.comparison.fields,
-                    scheme,
-                    selection,
-                    outputs(&hashed),
-                )
-            });
-        if let Some(query) = by_seeks {
+        let hashed = hash_columns(shared, table, scheme)?;
+        let outputs = [hashed.of_each_row(reply), values].concat();
+        let fields = &shared.comparison.fields;
+        if let Some(query) = seeks::scattered_rows(table, fields, scheme, selection, &outputs) {
             return Ok(Self { query, statements: vec![Vec::new()], group_columns: 0 });
         }
-        Self::new(shared, table, scheme, selection, |rows, hashed| {
-            Some(rows.selecting(outputs(hashed)))
-        })
+        Self::new(shared, table, scheme, selection, &hashed, |rows| Some(rows.selecting(outputs)))
     }
 
     fn new(
@@ -89,26 +80,31 @@ impl Question {
         table: &PinnedPart,
         scheme: &Scheme,
         selection: &Selection,
-        select: impl FnOnce(&RemoteQuery, &HashColumns) -> Option<RemoteQuery>,
+        hashed: &HashColumns,
+        select: impl FnOnce(&RemoteQuery) -> Option<RemoteQuery>,
     ) -> Result<Self> {
-        let question = || {
-            let fields = &shared.comparison.fields;
-            let part = &table.part;
-            let hashed = HashColumns::new(&shared.comparison, scheme, part)?;
-            Some(Self {
-                query: select(&table.query(selection.reach)?, &hashed)?,
-                statements: conditions::statements(
-                    &selection.rows,
-                    scheme,
-                    fields,
-                    part,
-                    Some(&hashed),
-                ),
-                group_columns: hashed.groups.len(),
-            })
-        };
-        question().ok_or_else(|| error!(Internal, "a part that is pushed down has no hashing SQL"))
+        let query = table.query(selection.reach).and_then(|rows| select(&rows));
+        let fields = &shared.comparison.fields;
+        Ok(Self {
+            query: query.ok_or_else(no_hashing_sql)?,
+            statements: conditions::statements(
+                &selection.rows,
+                scheme,
+                fields,
+                &table.part,
+                Some(hashed),
+            ),
+            group_columns: hashed.groups.len(),
+        })
     }
+}
+
+fn hash_columns(shared: &Shared, table: &PinnedPart, scheme: &Scheme) -> Result<HashColumns> {
+    HashColumns::new(&shared.comparison, scheme, &table.part).ok_or_else(no_hashing_sql)
+}
+
+fn no_hashing_sql() -> Error {
+    error!(Internal, "a part that is pushed down has no hashing SQL")
 }
 
 /// Reads the reply to a [`Question`].
